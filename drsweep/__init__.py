@@ -1,0 +1,1 @@
+"""Leak-free hyperparameter searches and ablation studies for diabetic retinopathy graders."""

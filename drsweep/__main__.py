@@ -1,0 +1,3 @@
+from drsweep.cli.app import main
+
+main()

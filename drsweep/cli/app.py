@@ -1,0 +1,34 @@
+"""The `drsweep` command."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from drsweep.errors import DrsweepError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"drsweep {version('drsweep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    _version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Leak-free hyperparameter searches and ablation studies for diabetic retinopathy graders."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="drsweep")
+    except DrsweepError as error:
+        typer.echo(str(error), err=True)
+        sys.exit(error.exit_code)

@@ -1,0 +1,28 @@
+"""Options that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+DEFAULT_STORE = "drsweep-store"
+
+StoreOption = Annotated[
+    str,
+    typer.Option("--store", envvar="DRSWEEP_STORE", help="The folder or s3:// prefix that holds results."),
+]
+DataOption = Annotated[
+    str | None,
+    typer.Option("--data", envvar="DRSWEEP_DATA", help="The folder or s3:// prefix that holds the datasets."),
+]
+AddressOption = Annotated[
+    str | None,
+    typer.Option(
+        "--address",
+        envvar="RAY_ADDRESS",
+        help="A Ray cluster: auto, HOST:PORT, or http://HEAD:8265 to submit a job. Default: start one here.",
+    ),
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a dotted key of the file. May be repeated."),
+]

@@ -1,0 +1,104 @@
+"""Options are frozen dataclasses. Components are options that a file chooses by name.
+
+This module uses the standard library alone, so that models and the training loop can declare their
+options without knowing how files are read. `drsweep.config.parse` validates against the declarations.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeVar
+
+Json = dict[str, Any]
+T = TypeVar("T")
+C = TypeVar("C", bound="Component")
+
+
+def option(default: T, description: str, **limits: float) -> T:
+    """A dataclass field with its line in the reference and its limits.
+
+    The limits are `ge`, `gt`, `le` and `lt` for a number, `min_length` and `max_length` for a sequence.
+    """
+    metadata = {"description": description, **limits}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)  # type: ignore[return-value]
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def required(description: str, **limits: float) -> Any:
+    """Like `option`, for a field that has no default."""
+    return dataclasses.field(kw_only=True, metadata={"description": description, **limits})
+
+
+class Component:
+    """The base of everything that a file picks with `name:`.
+
+    `class Loss(Component, kind="loss")` starts a kind. A dataclass that derives from `Loss` joins it
+    through `register`. Fields that the kind's own class declares are shared by all its members.
+    """
+
+    kind: ClassVar[str]
+    registry: ClassVar[dict[str, type[Any]]]
+    name: ClassVar[str]
+    version: ClassVar[int | str]
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind is not None:
+            cls.kind, cls.registry = kind, {}
+
+
+def register(name: str, version: int = 1) -> Callable[[type[C]], type[C]]:
+    """Make a component available under `name`.
+
+    `version` enters the digest of everything made with the component. Raise it whenever the same
+    options would give other numbers, a changed default included.
+    """
+
+    def add_to_its_kind(component: type[C]) -> type[C]:
+        if name in component.registry:
+            raise ValueError(f'there is already a {component.kind} named "{name}"')
+        component.name, component.version = name, version
+        component.registry[name] = component
+        return component
+
+    return add_to_its_kind
+
+
+def default_of(field: dataclasses.Field[Any]) -> Any:
+    """The field's default, or `dataclasses.MISSING`."""
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+
+
+def resolved(options: object) -> Any:
+    """The options as JSON, with every default written out. Parsing it gives the options back."""
+    return _as_json(options, for_identity=False)
+
+
+def identity(options: object) -> Any:
+    """The options as JSON for a digest. Defaults are left out, so a new option changes no digest."""
+    return _as_json(options, for_identity=True)
+
+
+def _as_json(value: object, for_identity: bool) -> Any:
+    if isinstance(value, tuple | list):
+        return [_as_json(item, for_identity) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item, for_identity) for key, item in value.items()}
+    if not dataclasses.is_dataclass(value):
+        return value
+    written: Json = {}
+    if isinstance(value, Component):
+        written["name"] = value.name
+        if for_identity:
+            written["version"] = value.version
+    for field in dataclasses.fields(value):
+        item = getattr(value, field.name)
+        if not (for_identity and item == default_of(field) and _all_first_versions(item)):
+            written[field.name] = _as_json(item, for_identity)
+    return written
+
+
+def _all_first_versions(value: object) -> bool:
+    """A default component stays out of a digest only until its version is raised."""
+    if isinstance(value, tuple):
+        return all(map(_all_first_versions, value))
+    return not isinstance(value, Component) or value.version == 1

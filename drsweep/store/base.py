@@ -1,0 +1,73 @@
+"""What drsweep asks of a place that holds files."""
+
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from drsweep.errors import DrsweepError, InputError
+
+
+class StoreError(DrsweepError):
+    """The store could not be reached, or holds something damaged."""
+
+
+class MissingKey(StoreError):
+    pass
+
+
+class Entry(NamedTuple):
+    key: str
+    size: int
+    stamp: str
+    """Changes when the content does, so that a file need not be read to see that it has not."""
+
+
+class Store(ABC):
+    """Bytes under keys such as `runs/3fa2/run.json`. Readers never see half of a write.
+
+    A store pickles as its address alone, so it can be sent to workers and holds no credentials.
+    """
+
+    url: str
+
+    @abstractmethod
+    def read(self, key: str) -> bytes:
+        """Raises MissingKey if there is none."""
+
+    @abstractmethod
+    def write(self, key: str, content: bytes) -> None:
+        """Create or replace."""
+
+    @abstractmethod
+    def create(self, key: str, content: bytes) -> bool:
+        """Write only if the key is absent. Of all who race for a key, exactly one gets True."""
+
+    @abstractmethod
+    def exists(self, key: str) -> bool: ...
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """A key that is already gone is no error."""
+
+    @abstractmethod
+    def entries(self, folder: str = "") -> list[Entry]:
+        """Everything below a folder, at any depth, sorted by key."""
+
+    @abstractmethod
+    def children(self, folder: str = "") -> list[str]:
+        """The names of the files and folders directly in a folder, sorted."""
+
+    def read_many(self, keys: Iterable[str]) -> list[bytes]:
+        return [self.read(key) for key in keys]
+
+    def check_writable(self) -> None:
+        probe = f"probe-{uuid.uuid4().hex}"
+        try:
+            self.write(probe, b"")
+            self.delete(probe)
+        except StoreError as error:
+            raise InputError(f"The store cannot be written: {error} Choose another with --store.") from None
+
+    def __str__(self) -> str:
+        return self.url

@@ -1,0 +1,97 @@
+"""A store in a folder, on one machine or on a shared file system."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from drsweep.store.base import Entry, MissingKey, Store, StoreError
+
+_UNFINISHED = ".unfinished-"
+
+
+class LocalStore(Store):
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+        self.url = str(self.root)
+
+    def read(self, key: str) -> bytes:
+        with self._path(key) as path:
+            try:
+                return path.read_bytes()
+            except (FileNotFoundError, NotADirectoryError):
+                raise MissingKey(f"{path} is missing.") from None
+
+    def write(self, key: str, content: bytes) -> None:
+        with self._path(key) as path, _staged(path, content) as staged:
+            staged.replace(path)
+
+    def create(self, key: str, content: bytes) -> bool:
+        with self._path(key) as path, _staged(path, content) as staged:
+            try:
+                # Unlike an exclusive open, a link makes the key appear with its whole content.
+                path.hardlink_to(staged)
+            except FileExistsError:
+                return False
+            return True
+
+    def exists(self, key: str) -> bool:
+        with self._path(key) as path:
+            return path.is_file()
+
+    def delete(self, key: str) -> None:
+        with self._path(key) as path:
+            path.unlink(missing_ok=True)
+
+    def entries(self, folder: str = "") -> list[Entry]:
+        with self._path(folder) as path:
+            return sorted(self._walk(path, frozenset()))
+
+    def children(self, folder: str = "") -> list[str]:
+        with self._path(folder) as path:
+            return sorted(child.name for child in _listing(path))
+
+    def _walk(self, folder: Path, above: frozenset[Path]) -> Iterator[Entry]:
+        # Datasets are often linked into place, so links are followed, except round a loop.
+        real = folder.resolve()
+        if real in above:
+            return
+        prefix = "".join(f"{part}/" for part in folder.relative_to(self.root).parts)
+        for child in _listing(folder):
+            if child.is_dir():
+                yield from self._walk(Path(child.path), above | {real})
+            elif child.is_file():
+                with suppress(FileNotFoundError):  # deleted since the listing
+                    stat = child.stat()
+                    yield Entry(prefix + child.name, stat.st_size, f"{stat.st_mtime_ns}-{stat.st_ctime_ns}")
+
+    @contextmanager
+    def _path(self, key: str) -> Iterator[Path]:
+        path = self.root / key
+        try:
+            yield path
+        except OSError as error:
+            raise StoreError(f"{error.filename or path}: {error.strerror}.") from error
+
+
+def _listing(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as children:
+            return [child for child in children if not child.name.startswith(_UNFINISHED)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+@contextmanager
+def _staged(path: Path, content: bytes) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(_UNFINISHED + uuid.uuid4().hex)
+    try:
+        with staged.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave the key there, empty
+        yield staged
+    finally:
+        staged.unlink(missing_ok=True)

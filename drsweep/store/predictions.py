@@ -1,0 +1,64 @@
+"""A run's prediction for each validation and test photo, as Parquet."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from drsweep.store.base import Store
+from drsweep.store.hubs import SplitName
+from drsweep.store.runs import RunRecord
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One split, in the hub's order, which is the same in all hubs whose digest of that split is."""
+
+    photo: NDArray[np.str_]
+    patient: NDArray[np.str_]
+    """The unit that intervals resample. A photo whose patient is unknown is its own."""
+    source: NDArray[np.str_]
+    label: NDArray[np.int64]
+    predicted: NDArray[np.int64]
+    probabilities: NDArray[np.float32]
+    """Photos × classes."""
+
+
+_FLAT = [field.name for field in fields(Predictions) if field.name != "probabilities"]
+
+
+def encode_predictions(splits: Mapping[SplitName, Predictions]) -> bytes:
+    tables = [
+        pa.table(
+            {
+                "split": pa.repeat(split, len(part.label)),
+                **{name: getattr(part, name) for name in _FLAT},
+                "probabilities": pa.FixedSizeListArray.from_arrays(
+                    part.probabilities.ravel(), part.probabilities.shape[1]
+                ),
+            }
+        )
+        for split, part in splits.items()
+    ]
+    buffer = io.BytesIO()
+    pq.write_table(pa.concat_tables(tables), buffer, compression="zstd")
+    return buffer.getvalue()
+
+
+def read_predictions(store: Store, run: RunRecord, split: SplitName) -> Predictions:
+    table = pq.ParquetFile(pa.BufferReader(store.read(run.file("predictions.parquet")))).read()
+    table = table.filter(pc.equal(table["split"], split))
+    probabilities = table["probabilities"].combine_chunks()
+    return Predictions(
+        photo=np.array(table["photo"].to_pylist(), dtype=np.str_),
+        patient=np.array(table["patient"].to_pylist(), dtype=np.str_),
+        source=np.array(table["source"].to_pylist(), dtype=np.str_),
+        label=table["label"].to_numpy(),
+        predicted=table["predicted"].to_numpy(),
+        probabilities=probabilities.flatten().to_numpy().reshape(-1, probabilities.type.list_size),
+    )

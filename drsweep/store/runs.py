@@ -1,0 +1,81 @@
+"""A run's records. An attempt writes under its own folder; `run.json` then names the one that won."""
+
+from datetime import datetime
+from typing import Literal
+
+from drsweep.options import Json
+from drsweep.store.base import Store
+from drsweep.store.records import Part, Record, Scores
+
+RunFile = Literal["history.json", "log.txt", "checkpoint.pt", "weights.safetensors", "predictions.parquet"]
+
+
+class Cost(Part):
+    """Counted, not timed, so it is the same on every machine."""
+
+    parameters: int
+    multiply_adds: int
+    """Of one photo's forward pass."""
+    steps: int
+    """Optimizer steps in the planned epochs."""
+
+
+class EpochRecord(Part):
+    number: int
+    """Counted from 1."""
+    loss: float | None
+    learning_rate: float
+    gradient_norm: float | None
+    val: Scores
+    predicted: tuple[int, ...]
+    """How many validation photos were put in each class."""
+    seconds: float
+
+
+class History(Record):
+    """Rewritten as an attempt goes on, so that a run can be watched."""
+
+    epochs: tuple[EpochRecord, ...]
+    node: str
+    written: datetime
+
+
+class RunRecord(Record):
+    """A finished run. It never changes."""
+
+    id: str
+    attempt: str
+    hub: str
+    config: Json
+    seed: int
+    objective: str
+    best_epoch: int
+    epochs: int
+    val: Scores
+    test: Scores
+    thresholds: tuple[float, ...] | None
+    """Where a regression's output is cut into grades, fitted on validation."""
+    cost: Cost
+    train_seconds: float
+    provenance: Json
+    finished: datetime
+
+    def file(self, name: RunFile) -> str:
+        return attempt_key(self.id, self.attempt, name)
+
+
+def run_key(run: str) -> str:
+    return f"runs/{run}/run.json"
+
+
+def attempt_key(run: str, attempt: str, name: RunFile) -> str:
+    return f"runs/{run}/{attempt}/{name}"
+
+
+def find_run(store: Store, run: str) -> RunRecord | None:
+    return RunRecord.find(store, run_key(run))
+
+
+def attempt_files(store: Store, run: str, name: RunFile) -> list[str]:
+    """The keys of that file in all of a run's attempts, oldest first."""
+    return [entry.key for entry in store.entries(f"runs/{run}") if entry.key.endswith(f"/{name}")]

@@ -1,0 +1,70 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from drsweep.cli.app import main
+from drsweep.execution.cluster import connect
+from drsweep.progress import Progress
+from drsweep.store import open_store
+
+settings.register_profile("drsweep", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("drsweep")
+
+# Commands would pick these up, and the tests would then use the developer's own store or cluster.
+REAL_DATA = os.environ.pop("DRSWEEP_DATA", None)
+for name in list(os.environ):
+    if name.startswith("AWS_") or name in ("DRSWEEP_STORE", "RAY_ADDRESS"):
+        del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="test-access-key",
+    AWS_SECRET_ACCESS_KEY="test-secret-key",
+    AWS_DEFAULT_REGION="us-east-1",
+    COLUMNS="200",
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    os.environ["DRSWEEP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA:
+        pytest.skip("DRSWEEP_DATA does not name a folder with RetinaMNIST and IDRiD")
+    return Path(REAL_DATA).resolve()
+
+
+@pytest.fixture(scope="session")
+def ray_cluster(cache):
+    """One local Ray for all tests, as it takes seconds to start."""
+    with connect(None, Progress()):
+        yield
+
+
+@pytest.fixture
+def store(tmp_path):
+    return open_store(str(tmp_path / "store"))
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def drsweep(capsys):
+    """Runs a command in this process."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        return Finished(ending.value.code, *capsys.readouterr())
+
+    return run
