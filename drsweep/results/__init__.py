@@ -1,0 +1,1 @@
+"""Everything that is computed from stored records: leaderboards, statistics, exports and the report."""

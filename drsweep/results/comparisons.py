@@ -1,0 +1,95 @@
+"""Differences between trials, and scores by source, from their stored predictions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from drsweep.metrics import higher_is_better
+from drsweep.results.entries import Entry, Split
+from drsweep.results.statistics import Bootstrap, Estimate, Sample, Verdict, contrast, holm, verdict
+from drsweep.results.weighted_metrics import weighted_scores
+from drsweep.store.predictions import Predictions, read_predictions
+
+ONE_SEED = "one seed"
+SAME_RUNS = "same runs"
+OTHER_PHOTOS = "other photos"
+TOO_FEW_PHOTOS = "too few photos"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    estimate: Estimate | None
+    caveat: str | None = None
+    """Why there can be no verdict."""
+    p: float | None = None
+    """Holm-corrected within its table. Only differences on the test split have one, and a verdict."""
+    verdict: Verdict | None = None
+
+
+@dataclass
+class Evidence:
+    """One metric on one split. It reads and resamples each trial's predictions once."""
+
+    metric: str
+    split: Split
+    _bootstraps: dict[str, Bootstrap] = field(default_factory=dict)
+    _samples: dict[tuple[str, ...], Sample] = field(default_factory=dict)
+    _by_source: dict[tuple[str, ...], dict[str, float | None]] = field(default_factory=dict)
+
+    def difference(self, entry: Entry, reference: Entry) -> Comparison:
+        if set(entry.trial.runs) == set(reference.trial.runs):
+            return Comparison(None, SAME_RUNS)
+        return self.contrast({entry: 1, reference: -1})
+
+    def contrast(self, weights: Mapping[Entry, float]) -> Comparison:
+        photos, *others = {self._photos(entry) for entry in weights}
+        if others:
+            return Comparison(None, OTHER_PHOTOS)
+        terms = [(weight, self._sample(entry)) for entry, weight in weights.items()]
+        estimate = contrast(terms, self._bootstraps[photos].patients)
+        if estimate is None:
+            return Comparison(None, TOO_FEW_PHOTOS)
+        return Comparison(estimate, ONE_SEED if estimate.p is None else None)
+
+    def by_source(self, entry: Entry) -> dict[str, float | None]:
+        """The mean over the seeds on each source's photos. Empty for a hub of one source."""
+        if len(entry.hub.sources) < 2 or not entry.completed:
+            return {}
+        self._sample(entry)
+        return self._by_source[entry.trial.runs]
+
+    def _photos(self, entry: Entry) -> str:
+        return entry.hub.val_digest if self.split == "val" else entry.hub.test_digest
+
+    def _sample(self, entry: Entry) -> Sample:
+        key, photos = entry.trial.runs, self._photos(entry)
+        if key not in self._samples:
+            runs = [read_predictions(entry.revision.store, run, self.split) for run in entry.runs]
+            if photos not in self._bootstraps:
+                self._bootstraps[photos] = Bootstrap(runs[0].patient, entry.hub.classes, self.metric)
+            self._samples[key] = self._bootstraps[photos].sample(runs)
+            if len(entry.hub.sources) > 1:
+                self._by_source[key] = self._source_scores(entry, runs)
+        return self._samples[key]
+
+    def _source_scores(self, entry: Entry, runs: Sequence[Predictions]) -> dict[str, float | None]:
+        sources, source_of_photo = np.unique(runs[0].source, return_inverse=True)
+        masks = np.eye(len(sources), dtype=np.float32)[:, source_of_photo]
+        means = np.mean([weighted_scores(self.metric, run, masks, entry.hub.classes) for run in runs], axis=0)
+        scores = [None if np.isnan(mean) else mean for mean in means.tolist()]
+        return dict(zip(sources.tolist(), scores, strict=True))
+
+
+def judge(comparisons: Sequence[Comparison], metric: str) -> list[Comparison]:
+    """One table's comparisons on the test split, with corrected p-values and verdicts."""
+    tested = {
+        index: (estimate.value, estimate.p)
+        for index, comparison in enumerate(comparisons)
+        if (estimate := comparison.estimate) and estimate.p is not None
+    }
+    judged = list(comparisons)
+    sign = 1 if higher_is_better(metric) else -1
+    for (index, (value, _)), p in zip(tested.items(), holm([p for _, p in tested.values()]), strict=True):
+        judged[index] = replace(judged[index], p=p, verdict=verdict(sign * value, p))
+    return judged

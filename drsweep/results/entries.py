@@ -1,0 +1,117 @@
+"""A trial as the results see it: with its sweep, its hub, its place in the ranking and its runs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, stdev
+from typing import Literal
+
+from drsweep.metrics import COSTS
+from drsweep.options import Json
+from drsweep.results.privacy import config_without_paths, reason_without_paths
+from drsweep.store.hubs import HubSummary
+from drsweep.store.runs import RunRecord, run_key
+from drsweep.store.sweeps import Revision, Study, SweepState, Trial
+
+Split = Literal["val", "test"]
+
+
+@dataclass(eq=False)
+class Entry:
+    """Its runs are read when first asked for, so the top of a large sweep needs only the trials' records."""
+
+    revision: Revision
+    trial: Trial
+    superseded: bool = False
+    """A trial of a search whose finalists were trained again. It ranks below them whatever it scored."""
+    rank: int | None = None
+    pareto: bool | None = None
+    """None unless it is ranked by several objectives."""
+
+    @property
+    def completed(self) -> bool:
+        return self.trial.status == "completed"
+
+    @property
+    def hub(self) -> HubSummary:
+        return self.revision.record.hubs[self.trial.hub].summary
+
+    @cached_property
+    def config(self) -> Json:
+        config: Json = config_without_paths(self.trial.config)
+        return config
+
+    @property
+    def reason(self) -> str | None:
+        return reason_without_paths(self.trial.reason) if self.trial.reason else None
+
+    @property
+    def upscaled(self) -> bool:
+        return bool(self.trial.config.get("image_size", 0) > self.hub.size)
+
+    @cached_property
+    def runs(self) -> list[RunRecord]:
+        """Empty until all are finished: a mean over some of the seeds is not the trial's score."""
+        keys = [run_key(run) for run in self.trial.runs] if self.completed else []
+        return RunRecord.read_many(self.revision.store, keys)
+
+    def objective(self, name: str) -> float | None:
+        """The validation score or the cost that it is ranked by."""
+        if not self.completed:
+            return None
+        if name in self.trial.scores:
+            return self.trial.scores[name]
+        return getattr(self.runs[0].cost, name) if name in COSTS else self.mean("val", name)
+
+    def seed_scores(self, split: Split, metric: str) -> list[float]:
+        """Empty if any seed leaves the metric undefined."""
+        scores = [(run.val if split == "val" else run.test).get(metric) for run in self.runs]
+        defined = [score for score in scores if score is not None]
+        return defined if len(defined) == len(scores) else []
+
+    def mean(self, split: Split, metric: str) -> float | None:
+        scores = self.seed_scores(split, metric)
+        return fmean(scores) if scores else None
+
+    def spread(self, split: Split, metric: str) -> float | None:
+        """The standard deviation between seeds."""
+        scores = self.seed_scores(split, metric)
+        return stdev(scores) if len(scores) > 1 else None
+
+    @property
+    def train_seconds(self) -> float | None:
+        """Of one run."""
+        return fmean(run.train_seconds for run in self.runs) if self.runs else None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    revision: Revision
+    state: SweepState | None
+    entries: dict[int, Entry]
+    """By trial number."""
+
+    @property
+    def studies(self) -> Sequence[Study]:
+        return self.state.studies if self.state else ()
+
+
+def read_sweep(revision: Revision) -> Sweep:
+    state = revision.state()
+    studies = state.studies if state else ()
+    finalists = {row.trial for study in studies if study.kind == "confirmation" for row in study.rows}
+    trials = [trial for trial in revision.trials() if trial.confirms is None or trial.number in finalists]
+    confirming = any(trial.confirms is not None for trial in trials)
+    entries = {
+        trial.number: Entry(revision, trial, superseded=confirming and trial.confirms is None)
+        for trial in trials
+    }
+    return Sweep(revision, state, entries)
+
+
+def comparable_groups(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """The entries, split by their validation photos and labels."""
+    groups: dict[str, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(entry.hub.val_digest, []).append(entry)
+    return list(groups.values())

@@ -1,0 +1,36 @@
+"""Tables get passed around, so the paths that configs and error messages may hold are taken out."""
+
+import re
+from typing import Any
+
+from drsweep.digest import digest
+
+# A slash alone makes no path: `w/o SE` is a label, and `timm/resnet50.a1_in1k` is a public model.
+_ROOTED = r"(?:[a-z0-9]+://|[a-z]:[\\/]|\\\\|(?:~|\.\.?)?/)[\w.]"
+_SUFFIX = r"\.(?:safetensors|pth?|bin|ckpt|npz|py|ya?ml|csv|xlsx?)\b"
+_PHOTO = r"\.(?:jpe?g|png|tiff?|bmp|webp|dcm)\b"
+_PATH = re.compile(rf"(?<![^\s'\"=:(\[])(?:{_ROOTED}|[^\s'\"]*(?:[\\/][^\s'\"]*{_SUFFIX}|{_PHOTO}))", re.I)
+
+
+def config_without_paths(value: Any) -> Any:
+    """Each path becomes its file's name and a short digest, which keeps two `model.pt` apart."""
+    if isinstance(value, dict):
+        return {key: config_without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [config_without_paths(item) for item in value]
+    if isinstance(value, str) and (_PATH.match(value) or re.search(rf"[\\/].*{_SUFFIX}$", value)):
+        name = re.split(r"[\\/]", value.rstrip("\\/"))[-1]
+        return f"{name}#{digest(value)[:4]}"
+    return value
+
+
+def label_without_paths(label: str) -> str:
+    path = _PATH.search(label)
+    return label[: path.start()] + config_without_paths(label[path.start() :]) if path else label
+
+
+def reason_without_paths(reason: str) -> str:
+    """Its first line, up to the first path. A path may hold spaces, so its end cannot be known."""
+    line = reason.strip().partition("\n")[0][:300]
+    path = _PATH.search(line)
+    return line[: path.start()].rstrip("'\"([") + "(path left out)" if path else line

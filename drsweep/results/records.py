@@ -1,0 +1,167 @@
+"""A leaderboard as plain values, for programs. docs/tables.md lists the keys."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+from drsweep.metrics import COSTS, available_metrics
+from drsweep.options import Json
+from drsweep.results.axes import flatten, varying
+from drsweep.results.board import Leaderboard, Row, Table
+from drsweep.results.comparisons import Comparison
+from drsweep.results.entries import Entry, Split
+from drsweep.results.layout import distinct_baselines
+from drsweep.store.hubs import HubSummary
+
+
+def trial_records(board: Leaderboard) -> list[Json]:
+    """One for each trial, best first, with what each table that shows it says about it."""
+    places: dict[Entry, list[tuple[Table, Row]]] = {}
+    for table in board.tables:
+        for row in table.rows:
+            places.setdefault(row.entry, []).append((table, row))
+    return [
+        {
+            **_identity(entry),
+            "config": entry.config,
+            "seeds": entry.trial.seeds,
+            "runs": entry.trial.runs,
+            **_scores(board, entry),
+            **_costs(entry),
+            **_remarks(entry),
+            **{f"{split}_by_source": places[entry][0][1].by_source[split] for split in board.splits},
+            "tables": [_place(table, row) | _comparisons(board, row) for table, row in places[entry]],
+        }
+        for entry in board.entries
+    ]
+
+
+def table_records(board: Leaderboard) -> list[Json]:
+    """One flat record for each line of each table, the majority baselines included."""
+    axes = varying(row.entry.config for table in board.tables for row in table.rows)
+    records = []
+    for table in board.tables:
+        records += [_row_record(board, table, row, axes) for row in table.rows]
+        records += _baseline_records(board, table)
+    keys = dict.fromkeys(key for record in records for key in record) or ["rank", "sweep", "trial", "status"]
+    return [{key: record.get(key) for key in keys} for record in records]
+
+
+def effect_records(board: Leaderboard) -> list[Json]:
+    return [
+        {
+            "sweep": table.sweeps[0],
+            **_hub(table.hubs[0].summary),
+            "switch": effect.switch.axis,
+            "from": effect.switch.off,
+            "to": effect.switch.on,
+            "pairs": len(effect.switch.pairs),
+            "metric": board.metric,
+            **{
+                k: v
+                for split in board.splits
+                for k, v in _comparison(split, effect.comparisons[split]).items()
+            },
+        }
+        for table in board.tables
+        for effect in table.effects
+    ]
+
+
+def _row_record(board: Leaderboard, table: Table, row: Row, axes: list[str]) -> Json:
+    entry, flat = row.entry, flatten(row.entry.config)
+    scores = _scores(board, entry)
+    leading = [f"{split}_{board.metric}{suffix}" for split in board.splits for suffix in ("", "_sd")]
+    return {
+        **_identity(entry),
+        **_place(table, row),
+        **{f"config.{axis}": flat.get(axis) for axis in axes},
+        **{key: scores[key] for key in leading},
+        **_comparisons(board, row),
+        **_costs(entry),
+        **scores,
+        **{
+            f"{split}_{board.metric}.{source}": score
+            for split in board.splits
+            for source, score in row.by_source[split].items()
+        },
+        **_remarks(entry),
+        "seeds": " ".join(map(str, entry.trial.seeds)),
+        "runs": " ".join(entry.trial.runs),
+    }
+
+
+def _baseline_records(board: Leaderboard, table: Table) -> Iterator[Json]:
+    for label, hub in distinct_baselines(table).items():
+        majority = {"val": hub.majority_val, "test": hub.majority_test}
+        scores = {
+            f"{split}_{name}": score for split in board.splits for name, score in majority[split].items()
+        }
+        place = {"sweep": " ".join(table.sweeps), "status": "baseline", "table": table.title, "label": label}
+        yield place | _hub(hub.summary) | scores
+
+
+def _identity(entry: Entry) -> Json:
+    trial = entry.trial
+    return {"rank": entry.rank, "sweep": str(entry.revision), "trial": trial.number, "status": trial.status}
+
+
+def _scores(board: Leaderboard, entry: Entry) -> Json:
+    scores = {}
+    for split in board.splits:
+        for metric in available_metrics(entry.hub.classes):
+            scores[f"{split}_{metric}"] = entry.mean(split, metric)
+            if metric in board.objectives:
+                scores[f"{split}_{metric}_sd"] = entry.spread(split, metric)
+    return scores
+
+
+def _costs(entry: Entry) -> Json:
+    runs = entry.runs
+    return {
+        **{name: getattr(runs[0].cost, name) if runs else None for name in COSTS},
+        "epochs": max((run.epochs for run in runs), default=None),
+        "best_epoch": fmean(run.best_epoch for run in runs) if runs else None,
+        "train_seconds": entry.train_seconds,
+    }
+
+
+def _remarks(entry: Entry) -> Json:
+    return {
+        **_hub(entry.hub),
+        "upscaled": entry.upscaled,
+        "pareto": entry.pareto,
+        "confirms": entry.trial.confirms,
+        "reason": entry.reason,
+    }
+
+
+def _hub(hub: HubSummary) -> Json:
+    return {
+        "hub": hub.name,
+        "hub_fingerprint": hub.fingerprint,
+        "synthetic": hub.synthetic,
+        "leaky": hub.leaky,
+    }
+
+
+def _place(table: Table, row: Row) -> Json:
+    return {
+        "table": table.title,
+        "label": row.label,
+        "reference": row.entry is table.reference,
+        "pick": row.entry is table.pick,
+    }
+
+
+def _comparisons(board: Leaderboard, row: Row) -> Json:
+    return {k: v for split in board.splits for k, v in _comparison(split, row.comparisons.get(split)).items()}
+
+
+def _comparison(split: Split, comparison: Comparison | None) -> Json:
+    comparison = comparison or Comparison(None)
+    estimate = comparison.estimate
+    interval = (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
+    values: Json = dict(zip(("difference", "low", "high"), interval, strict=True))
+    if split == "test":
+        values |= {"p": comparison.p, "verdict": comparison.verdict}
+    return {f"{split}_{key}": value for key, value in (values | {"caveat": comparison.caveat}).items()}

@@ -1,0 +1,94 @@
+"""The leaderboard as aligned text. A table that is too wide goes on below; nothing is cut off."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from drsweep.results.board import Leaderboard
+from drsweep.results.layout import Column, Grid, grids, panels
+from drsweep.results.wording import summary
+
+_GAP = "  "
+_BOLD = Style(bold=True)
+
+Line = list[Segment]
+
+
+def print_leaderboard(board: Leaderboard) -> None:
+    console = Console()
+    lines = _lines(board, console.width)
+    console.print(Segments(part for line in lines for part in (*line, Segment.line())), crop=False)
+
+
+def plain_text(board: Leaderboard, width: int = 120) -> str:
+    return "".join("".join(part.text for part in line) + "\n" for line in _lines(board, width))
+
+
+def _lines(board: Leaderboard, width: int) -> Iterator[Line]:
+    tables = grids(board)
+    uses = Counter(note for grid in tables for note in grid.notes)
+    shared = [note for note, count in uses.items() if count > 1]
+    yield from _wrapped(summary(board), width)
+    for grid in tables:
+        yield []
+        yield from _wrapped([f"{grid.title}: {grid.origin}"], width, _BOLD)
+        for columns in panels(grid, lambda column: _width(column) + len(_GAP), width + len(_GAP)):
+            yield []
+            yield from _panel(grid, columns)
+        if own := [note for note in grid.notes if uses[note] == 1]:
+            yield []
+            yield from _wrapped(own, width)
+    if shared:
+        yield []
+        yield from _wrapped(shared, width)
+
+
+def _wrapped(paragraphs: Iterable[str], width: int, style: Style | None = None) -> Iterator[Line]:
+    for paragraph in paragraphs:
+        for line in textwrap.wrap(paragraph, width, subsequent_indent="  ", break_on_hyphens=False):
+            yield [Segment(line, style)]
+
+
+def _panel(grid: Grid, columns: Sequence[Column]) -> Iterator[Line]:
+    widths = [_width(column) for column in columns]
+    headers = [_header(column, width) for column, width in zip(columns, widths, strict=True)]
+    rule = [Segment(_GAP.join("-" * width for width in widths))]
+
+    def line(cells: Sequence[str], row: int | None = None) -> Line:
+        parts = []
+        for column, width, cell in zip(columns, widths, cells, strict=True):
+            padding = " " * (width - cell_len(cell))
+            text = padding + cell if column.numeric else cell + padding
+            parts.append(Segment(text + _GAP, _BOLD if row is None or row in column.best else None))
+        while parts and not parts[-1].text.strip():
+            parts.pop()
+        return [*parts[:-1], *(Segment(last.text.rstrip(), last.style) for last in parts[-1:])]
+
+    for level in range(-max(map(len, headers)), 0):
+        yield line([header[level] if len(header) >= -level else "" for header in headers])
+    yield rule
+    for row in range(grid.height):
+        if any(column.cells[row] for column in columns if column.topic != "key"):
+            yield line([column.cells[row] for column in columns], row)
+
+
+def _words(column: Column) -> list[str]:
+    return column.header.replace("_", "_ ").split()
+
+
+def _width(column: Column) -> int:
+    return max(map(cell_len, [*column.cells, *_words(column)]))
+
+
+def _header(column: Column, width: int) -> list[str]:
+    """Broken at spaces and after underscores, so that a long name does not widen a column of digits."""
+    lines = [""]
+    for word in _words(column):
+        joined = lines[-1] + (word if lines[-1][-1:] in "_" else f" {word}")
+        lines[-1:] = [joined] if cell_len(joined) <= width else [lines[-1], word]
+    return lines
