@@ -1,0 +1,137 @@
+"""What is minimised, and how a network's outputs are read as class probabilities."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from drsweep.options import Component, option, register
+
+
+class Loss(Component, kind="loss"):
+    regression: ClassVar[bool] = False
+    """The network has one output, the grade, which thresholds fitted on validation cut into classes."""
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """N losses, from N×outputs and N labels. The loop weights and averages them over all workers."""
+        raise NotImplementedError(f'loss "{self.name}" has no per_photo method')
+
+    def penalty(self, network: nn.Module) -> Tensor | None:
+        """A term that depends on the weights alone."""
+        return None
+
+    def probabilities(self, outputs: Tensor, classes: int) -> Tensor:
+        return outputs.softmax(1)
+
+
+def one_hot(labels: Tensor, like: Tensor, smoothing: float = 0.0) -> Tensor:
+    floor = smoothing / like.shape[1]
+    return torch.full_like(like, floor).scatter_(1, labels[:, None], 1 - smoothing + floor)
+
+
+@dataclass(frozen=True)
+class Smoothed(Loss):
+    label_smoothing: float = option(0.0, "Share of each label spread evenly over all classes.", ge=0, lt=1)
+
+
+@register("cross_entropy")
+@dataclass(frozen=True)
+class CrossEntropy(Smoothed):
+    """Categorical cross-entropy."""
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        smoothing = self.label_smoothing
+        return functional.cross_entropy(outputs, labels, reduction="none", label_smoothing=smoothing)
+
+
+@register("bce")
+@dataclass(frozen=True)
+class BinaryCrossEntropy(Smoothed):
+    """Binary cross-entropy of each class's sigmoid against the one-hot label, averaged over classes."""
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        targets = one_hot(labels, outputs, self.label_smoothing)
+        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none").mean(1)
+
+    def probabilities(self, outputs: Tensor, classes: int) -> Tensor:
+        return functional.logsigmoid(outputs).softmax(1)  # the sigmoids, scaled to sum to 1
+
+
+@register("mse")
+@dataclass(frozen=True)
+class SquaredError(Loss):
+    """Mean squared error of the softmax against the one-hot label. See `regression` for MSE on the grade."""
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return (outputs.softmax(1) - one_hot(labels, outputs)).square().mean(1)
+
+
+@register("mae")
+@dataclass(frozen=True)
+class AbsoluteError(Loss):
+    """Mean absolute error of the softmax against the one-hot label."""
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return (outputs.softmax(1) - one_hot(labels, outputs)).abs().mean(1)
+
+
+@register("msle")
+@dataclass(frozen=True)
+class SquaredLogError(Loss):
+    """Mean squared error between log(1 + softmax) and log(1 + one-hot label)."""
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return (outputs.softmax(1).log1p() - one_hot(labels, outputs).log1p()).square().mean(1)
+
+
+@register("focal")
+@dataclass(frozen=True)
+class Focal(Smoothed):
+    """Cross-entropy times (1 − p)^gamma, which discounts easy photos. Its α is `class_weights`."""
+
+    gamma: float = option(2.0, "How strongly easy photos are discounted. 0 is cross-entropy.", ge=0, le=20)
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        log_p = outputs.log_softmax(1)
+        doubt = (-log_p.expm1()).clamp(min=1e-12)  # at 0, a gamma below 1 has an infinite slope
+        return -(one_hot(labels, outputs, self.label_smoothing) * doubt.pow(self.gamma) * log_p).sum(1)
+
+
+@register("dr_focal")
+@dataclass(frozen=True)
+class DRFocal(Focal):
+    """The hybrid attention paper's loss: focal loss plus an L2 term on the weights."""
+
+    l2: float = option(1e-4, "Factor on the sum of squared weights, biases and norms aside.", ge=0, le=100)
+
+    def penalty(self, network: nn.Module) -> Tensor:
+        weights = [weight for weight in network.parameters() if weight.requires_grad and weight.ndim > 1]
+        return self.l2 * torch.stack([weight.square().sum() for weight in weights]).sum()
+
+
+@register("hinge")
+@dataclass(frozen=True)
+class Hinge(Loss):
+    """Crammer and Singer's multi-class hinge: the true class must beat every other by a margin of 1."""
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        truth = one_hot(labels, outputs)
+        return (outputs + 1 - truth).amax(1) - (outputs * truth).sum(1)
+
+
+@register("regression")
+@dataclass(frozen=True)
+class Regression(Loss):
+    """Squared error on the grade itself. Thresholds fitted on validation cut the output into grades."""
+
+    regression: ClassVar[bool] = True
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return (outputs[:, 0] - labels).square()
+
+    def probabilities(self, outputs: Tensor, classes: int) -> Tensor:
+        # Minus the squared distance to each grade, less the square of the output, which the softmax ignores.
+        grades = torch.arange(classes, device=outputs.device)
+        return (grades * (2 * outputs - grades)).softmax(1)
