@@ -24,6 +24,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="test-secret-key",
     AWS_DEFAULT_REGION="us-east-1",
     COLUMNS="200",
+    DRSWEEP_RETINAMNIST_URL="file:///no-downloads-in-tests",
 )
 
 

@@ -1,6 +1,6 @@
-"""A hub's manifest."""
+"""A hub's manifest, and the records that lead to it."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from drsweep.classes import Classes
 from drsweep.options import Json
@@ -40,10 +40,54 @@ class HubRecord(Record):
     spec: Json
     shards: tuple[Shard, ...]
 
+    def named(self, name: str) -> Self:
+        """Hub files that differ only in their name share one hub."""
+        return self.model_copy(update={"summary": self.summary.model_copy(update={"name": name})})
+
+
+class Piece(Record):
+    """The shards of a few photos. A killed build keeps the pieces that it has finished."""
+
+    shards: tuple[Shard, ...]
+
+
+class HubPointer(Record):
+    name: str
+    fingerprint: str
+
+
+def hub_folder(fingerprint: str) -> str:
+    return f"hubs/{fingerprint}"
+
 
 def hub_key(fingerprint: str) -> str:
-    return f"hubs/{fingerprint}/hub.json"
+    return f"{hub_folder(fingerprint)}/hub.json"
+
+
+def piece_key(fingerprint: str, number: int) -> str:
+    return f"{hub_folder(fingerprint)}/pieces/{number:06}.json"
+
+
+def contact_sheet_key(fingerprint: str) -> str:
+    return f"{hub_folder(fingerprint)}/contact-sheet.png"
 
 
 def read_hub(store: Store, fingerprint: str) -> HubRecord:
     return HubRecord.read(store, hub_key(fingerprint))
+
+
+def remember_hub(store: Store, record: HubRecord, files: str, inputs: str) -> None:
+    """Note what a hub's name, a hub file, and that file with these very photos and labels last built."""
+    pointer = HubPointer(name=record.summary.name, fingerprint=record.summary.fingerprint)
+    for index, key in (("names", pointer.name), ("files", files), ("inputs", inputs)):
+        pointer.write(store, f"hub-index/{index}/{key}.json")
+
+
+def recall_hub(store: Store, index: Literal["names", "files", "inputs"], key: str) -> HubRecord | None:
+    pointer = HubPointer.find(store, f"hub-index/{index}/{key}.json")
+    record = pointer and HubRecord.find(store, hub_key(pointer.fingerprint))
+    return record.named(pointer.name) if pointer and record else None
+
+
+def hub_names(store: Store) -> list[str]:
+    return [name.removesuffix(".json") for name in store.children("hub-index/names")]

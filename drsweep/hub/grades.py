@@ -1,0 +1,84 @@
+"""What a cell of a label file, or a folder's name, means as a class of the hub."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from drsweep.classes import DR_GRADES, Classes
+from drsweep.errors import InputError
+from drsweep.store.hubs import SplitName
+
+GradeMap = Mapping[str, int | str]
+
+DROP = "drop"
+UNGRADABLE = "ungradable"
+
+_DR_WORDS = {
+    word: str(grade)
+    for grade, words in enumerate(
+        [
+            "none nodr normal healthy",
+            "mild milddr mildnpdr",
+            "moderate moderatedr moderatenpdr",
+            "severe severedr severenpdr",
+            "proliferative proliferativedr proliferate proliferatedr pdr",
+        ]
+    )
+    for word in words.split()
+}
+_SPLIT_WORDS: dict[str, SplitName] = {
+    **dict.fromkeys(("train", "training", "trainset", "trainingset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "valset", "validationset"), "val"),
+    **dict.fromkeys(("test", "testing", "testset", "testingset"), "test"),
+}
+
+
+@lru_cache(maxsize=4096)
+def plain(text: object) -> str:
+    """Text as it is compared: `No_DR` is `no dr`, and `2.0` is `2`. `-1`, `2.5`, `2+` and `2?` are not 2."""
+    word = str(text).strip().casefold()
+    if number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?", word):
+        return number[1]
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", word) if re.search(r"[^\W\d_]", word) else word
+
+
+def split_named(text: str) -> SplitName | None:
+    return _SPLIT_WORDS.get(plain(text))
+
+
+class Grades:
+    """Reads a grade through a source's `grades`, then the hub's `relabel`, then the hub's classes."""
+
+    def __init__(self, classes: Classes, relabel: GradeMap, words: GradeMap) -> None:
+        self._classes = classes
+        self._words = {plain(word): plain(meaning) for word, meaning in words.items()}
+        self._relabel = {_as_number(plain(grade)): plain(meaning) for grade, meaning in relabel.items()}
+        self._labels = {str(label): label for label in range(len(classes))}
+        if classes.names[:5] == DR_GRADES.names:
+            self._labels |= {word: int(grade) for word, grade in _DR_WORDS.items()}
+        self._labels |= {plain(name): label for label, name in enumerate(classes.names)}
+
+    def label(self, text: str) -> int | None:
+        """None for a grade that the hub leaves out."""
+        word = self._words.get(plain(text), plain(text))
+        if self._relabel and word != DROP:
+            if _as_number(word) in self._relabel:
+                word = self._relabel[_as_number(word)]
+            elif word != UNGRADABLE:
+                raise InputError(f'the grade "{text[:40]}" is not in `relabel`. Correct it, or add it there.')
+        return self.class_named(word, shown=text)
+
+    def class_named(self, word: str, shown: str) -> int | None:
+        if word in self._labels:
+            return self._labels[word]
+        if word in (DROP, UNGRADABLE):
+            return None
+        known = f"0 to {len(self._classes) - 1} ({', '.join(self._classes.names)})"
+        raise InputError(
+            f'the grade "{shown[:40]}" is not one of {known}. '
+            "Correct it, or say what it means with `classes`, `relabel` or the source's `grades`."
+        )
+
+
+def _as_number(word: str) -> str:
+    return _DR_WORDS.get(word, word)

@@ -1,0 +1,124 @@
+"""From a file's bytes to RGB pixels, and the geometry that recipes and signatures share."""
+
+import io
+import warnings
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from drsweep.hub.photos import BadPhoto
+
+Pixels = NDArray[np.uint8]
+
+MAX_MEGAPIXELS = 120
+_MIN_SIDE = 8
+_BLACK = 10  # JPEG noise and sensor glow stay below this
+_MASK_SIDE = 256
+
+
+class Box(NamedTuple):
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    def cut(self, pixels: Pixels) -> Pixels:
+        return pixels[self.top : self.bottom, self.left : self.right]
+
+
+def decode(content: bytes, at_least: int | None = None) -> tuple[Pixels, float]:
+    """Upright 8-bit RGB, and its size as a fraction of the file's own.
+
+    A JPEG is decoded at a half, a quarter or an eighth if both its sides then keep `at_least` pixels.
+    """
+    if not content:
+        raise BadPhoto("empty file")
+    too_large = BadPhoto(f"too large: above the limit of {MAX_MEGAPIXELS} megapixels")
+    try:
+        # Pillow and not OpenCV, which fills a truncated JPEG with grey and reports success.
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "TIFF", "BMP"))
+        full_side = max(image.size)
+        if image.width * image.height > MAX_MEGAPIXELS * 10**6:
+            raise too_large
+        if min(image.size) < _MIN_SIDE:
+            raise BadPhoto(f"too small: {image.width}×{image.height} pixels")
+        if at_least is not None:
+            image.draft("RGB", (at_least, at_least))
+        ImageOps.exif_transpose(image, in_place=True)
+        pixels = _as_rgb(image)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise BadPhoto("not a JPEG, PNG, TIFF or BMP image") from None
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError):
+        raise BadPhoto("truncated or damaged") from None
+    return pixels, max(pixels.shape[:2]) / full_side
+
+
+def _as_rgb(image: Image.Image) -> Pixels:
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def check_not_black(pixels: Pixels) -> None:
+    # Some cameras burn a date or a name into a corner of an otherwise black frame.
+    if np.mean(_brightness(shrunk(pixels, _MASK_SIDE)) > _BLACK) < 0.02:
+        raise BadPhoto("all black")
+
+
+def retina_box(pixels: Pixels) -> Box:
+    """The box around the largest lit region.
+
+    Otsu's threshold parts the bright and the dim half of an unevenly lit retina. This one sits just above
+    the black surround, and is taken on the brightest channel.
+    """
+    height, width = pixels.shape[:2]
+    light = _brightness(shrunk(pixels, 2 * _MASK_SIDE))
+    corners = light[[0, 0, -1, -1], [0, -1, 0, -1]]
+    surround = min(float(np.sort(corners)[1]), 30)  # brighter corners are retina: there is no surround
+    threshold = surround + max(4, 0.1 * (float(np.percentile(light[::4, ::4], 75)) - surround))
+    lit = cv2.medianBlur((light > threshold).astype(np.uint8), 3)
+    contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    x, y, w, h = cv2.boundingRect(max(contours, key=cv2.contourArea)) if contours else (0, 0, 0, 0)
+    if min(w, h) < min(light.shape) / 4:  # a glint in a dark frame
+        return Box(0, 0, width, height)
+    across, down = width / light.shape[1], height / light.shape[0]
+    return Box(round(x * across), round(y * down), round((x + w) * across), round((y + h) * down))
+
+
+def _brightness(pixels: Pixels) -> Pixels:
+    return np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+
+
+def resized(pixels: Pixels, width: int, height: int) -> Pixels:
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    method = cv2.INTER_AREA if width * height < pixels.shape[0] * pixels.shape[1] else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
+
+
+def scaled(pixels: Pixels, longest: int) -> Pixels:
+    height, width = pixels.shape[:2]
+    factor = longest / max(height, width)
+    return resized(pixels, max(1, round(width * factor)), max(1, round(height * factor)))
+
+
+def shrunk(pixels: Pixels, longest: int) -> Pixels:
+    return scaled(pixels, min(longest, max(pixels.shape[:2])))
+
+
+def squared(pixels: Pixels, side: int) -> Pixels:
+    """Scaled to fit a square, with the aspect ratio kept and black on either side."""
+    pixels = scaled(pixels, side)
+    height, width = pixels.shape[:2]
+    top, left = (side - height) // 2, (side - width) // 2
+    square = np.zeros((side, side, 3), np.uint8)
+    square[top : top + height, left : left + width] = pixels
+    return square

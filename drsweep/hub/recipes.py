@@ -1,0 +1,56 @@
+"""Recipes: from a photo's bytes to the square image that a model sees. Pure, and free of Ray."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from drsweep.hub.pixels import Pixels, check_not_black, decode, squared
+from drsweep.hub.steps import (
+    Clahe,
+    Crop,
+    Denoise,
+    EvenLight,
+    Frame,
+    Graham,
+    Green,
+    Median,
+    Opening,
+    Shrink,
+    Step,
+)
+
+RecipeName = Literal["none", "crop", "cctnet", "green_clahe", "graham"]
+
+RECIPES: dict[RecipeName, tuple[Step, ...]] = {
+    "none": (),
+    "crop": (Crop(),),
+    "cctnet": (Crop(), Shrink(), Opening(), Denoise(), Clahe(clip=0.5)),
+    "green_clahe": (Crop(), Shrink(), Green(), EvenLight(), Clahe(), Median()),
+    "graham": (Crop(), Shrink(600), Graham()),
+}
+
+
+def preprocess(content: bytes, steps: Sequence[Step], size: int) -> Pixels:
+    """The `size`×`size` RGB image that a hub stores for a photo. Raises BadPhoto."""
+    return squared(after_steps(content, steps, size), size)
+
+
+def after_steps(content: bytes, steps: Sequence[Step], size: int) -> Pixels:
+    for pixels in stages(content, steps, size):
+        last = pixels
+    return last
+
+
+def stages(content: bytes, steps: Sequence[Step], size: int) -> Iterator[Pixels]:
+    """The photo as decoded, and then after each step."""
+    frame = Frame(*decode(content, _needed_side(steps, size)), final_size=size)
+    check_not_black(frame.pixels)
+    yield frame.pixels
+    for step in steps:
+        frame = step.apply(frame)
+        yield frame.pixels
+
+
+def _needed_side(steps: Sequence[Step], size: int) -> int | None:
+    """How small the photo may be decoded. None if a step works on it at full size."""
+    first = next((step for step in steps if not isinstance(step, Crop)), Shrink(256))
+    return max(first.longest, size) if isinstance(first, Shrink) else None

@@ -1,0 +1,18 @@
+"""One file for each dataset. Importing this package registers them all."""
+
+from drsweep.hub.sources import aptos, ddr, eyepacs, folders, idrid, messidor2, retinamnist, table
+from drsweep.hub.sources.base import Source
+from drsweep.hub.sources.phantom import Phantom
+
+__all__ = [
+    "Phantom",
+    "Source",
+    "aptos",
+    "ddr",
+    "eyepacs",
+    "folders",
+    "idrid",
+    "messidor2",
+    "retinamnist",
+    "table",
+]

@@ -1,0 +1,131 @@
+"""What a hub file says."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from drsweep.classes import DR_GRADES, Classes
+from drsweep.errors import InputError, suggest
+from drsweep.hub.augment import CCTNET12, Variant
+from drsweep.hub.grades import Grades, plain
+from drsweep.hub.recipes import RECIPES, RecipeName
+from drsweep.hub.sources import Phantom, Source
+from drsweep.hub.steps import Step
+from drsweep.options import Json, identity, option, required
+
+VERSION = 1
+"""Raise it when the same spec and sources would give other rows or pixels."""
+
+PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Split:
+    train: float | None = option(None, "The share of photos for training. Default: the rest.", gt=0, lt=1)
+    val: float = option(0.1, "The share for validation.", gt=0, lt=1)
+    test: float = option(0.1, "The share for testing.", gt=0, lt=1)
+    seed: int = option(0, "Another seed gives another split.", ge=0)
+    official: bool = option(False, "Keep the sources' own split. `val` then applies where they have none.")
+
+    def __post_init__(self) -> None:
+        if self.official:
+            if self.train is not None or self.test != Split.test:
+                raise ValueError("an official split has its own `train` and `test`. Leave them out.")
+        elif self.val + self.test >= 1:
+            raise ValueError("`val` and `test` leave nothing for training. Lower them.")
+        elif self.train is not None and abs((total := self.train + self.val + self.test) - 1) > 1e-6:
+            raise ValueError(f"`train`, `val` and `test` add up to {total:g}. Make that 1.")
+
+
+@dataclass(frozen=True)
+class Balance:
+    cap: int = required("The most training photos that a class keeps.", ge=1)
+    grades: tuple[int, ...] = option((), "The classes to cap, by number. Default: all.")
+
+
+@dataclass(frozen=True)
+class HubSpec:
+    name: str = required("What tables call the hub. Default: the file's name.")
+    sources: tuple[Source, ...] = required("The datasets, as in [aptos, idrid].", min_length=1, max_length=64)
+    only: tuple[str, ...] = option((), "Use just these of the sources.")
+    root: str = option("", "Where a source's relative `path` starts. Default: the hub file's folder.")
+    classes: Classes = option(DR_GRADES, "The names of the classes, mildest first.")
+    relabel: dict[str, int | str] = option({}, "The class, or `drop`, for each grade of the sources.")
+    recipe: RecipeName | tuple[Step, ...] = option("crop", "A named recipe, or a list of steps.")
+    size: int = option(64, "The side of the stored images.", ge=8, le=2048)
+    split: Split = option(Split(), "Shares for train, val and test, or `official`.")
+    balance: Balance | None = option(None, "Undersample common classes.")
+    augment: tuple[Variant, ...] = option((), "`cctnet12`, or a list of variants to store beside each photo.")
+    protocol: Literal["leak_free", "paper"] = option("leak_free", "`paper` augments first, and so leaks.")
+
+    def __post_init__(self) -> None:
+        self._check_names()
+        self._check_classes()
+        if self.protocol == "paper" and self.split.official:
+            raise ValueError("`protocol: paper` splits rows at random, so it has no official split.")
+
+    @property
+    def used_sources(self) -> tuple[Source, ...]:
+        wanted = {title.lower() for title in self.only}
+        return tuple(source for source in self.sources if not wanted or source.title.lower() in wanted)
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return RECIPES[self.recipe] if isinstance(self.recipe, str) else self.recipe
+
+    @property
+    def variants(self) -> tuple[Variant, ...]:
+        return tuple(name for name in CCTNET12 if name in self.augment)
+
+    def identity(self) -> Json:
+        """What shapes the hub, given its photos and their labels: no name, path or way of reading a file."""
+        shaping = replace(
+            self, root="", relabel={}, split=replace(self.split, train=None), augment=self.variants
+        )
+        rest = {key: value for key, value in identity(shaping).items() if key not in ("name", "only")}
+        sources = {source.title: [source.name, source.version] for source in self.used_sources}
+        return rest | {"version": VERSION, "sources": sources, "recipe": identity(self.steps)}
+
+    def _check_names(self) -> None:
+        titles = [source.title.lower() for source in self.sources]
+        for name in (self.name, *titles):
+            if not PLAIN_NAME.fullmatch(name):
+                raise ValueError(f'"{name[:70]}" is not a plain name. Use up to 64 of A-Z a-z 0-9 _ . -')
+        for title in titles:
+            if titles.count(title) > 1:
+                raise ValueError(f'sources: "{title}" is there twice. Give each its own `alias`.')
+        for title in self.only:
+            if title.lower() not in titles:
+                raise ValueError(f'only: "{title}" is not among the sources. {suggest(title, titles)}')
+
+    def _check_classes(self) -> None:
+        classes = self.classes
+        if not 2 <= len(classes) <= 256 or len({plain(name) for name in classes.names}) < len(classes):
+            raise ValueError("classes: give 2 to 256 different names.")
+        if classes.graded not in (0, *range(2, len(classes) + 1)):
+            raise ValueError(f"classes: `graded` must be 0, for no order, or from 2 to {len(classes)}.")
+        if classes.referable_from is not None and not 0 < classes.referable_from < classes.graded:
+            raise ValueError("classes: `referable_from` must be a graded class other than the first.")
+        if self.balance and not set(self.balance.grades) <= set(range(len(classes))):
+            raise ValueError(f"balance: `grades` must lie from 0 to {len(classes) - 1}.")
+        for meaning in self.relabel.values():
+            try:
+                Grades(classes, {}, {}).class_named(plain(meaning), shown=str(meaning))
+            except InputError:
+                names = [*classes.names, "drop"]
+                raise ValueError(f'relabel: "{meaning}" is not a class. {suggest(meaning, names)}') from None
+
+
+def smoke_version(spec: HubSpec) -> HubSpec:
+    """The same classes, recipe and variants on a few dozen phantom photos, at no more than 64 pixels."""
+    return replace(
+        spec,
+        name=f"{spec.name[:58]}-smoke",
+        sources=(Phantom(patients=max(24, 4 * len(spec.classes)), even=True),),
+        only=(),
+        root="",
+        relabel={},
+        size=min(spec.size, 64),
+        split=Split(val=0.25, test=0.25),
+        balance=None,
+    )

@@ -1,0 +1,57 @@
+"""The first look at each photo: is it usable, and what are its checksum and its signature?"""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from drsweep.digest import digest
+from drsweep.hub import parquet
+from drsweep.hub.photos import BadPhoto, Origin
+from drsweep.hub.pixels import check_not_black, decode
+from drsweep.hub.signatures import DECODE_AT_LEAST, signature
+from drsweep.hub.spec import VERSION
+from drsweep.store import Store
+
+
+class Finding(NamedTuple):
+    sha256: str = ""
+    signature: bytes = b""
+    problem: str = ""
+
+
+def examine(origin: Origin) -> Finding:
+    try:
+        content = origin.read()
+        pixels, _ = decode(content, DECODE_AT_LEAST)
+        check_not_black(pixels)
+    except BadPhoto as problem:
+        return Finding(problem=str(problem))
+    return Finding(hashlib.sha256(content).hexdigest(), signature(pixels))
+
+
+def survey_key(origin: Origin) -> str:
+    return hashlib.sha256(origin.stamp.encode(errors="replace")).hexdigest()[:32]
+
+
+def survey(store: Store, source: str, origins: Sequence[Origin]) -> dict[str, Finding]:
+    """Examine some photos of a source, and keep the findings for later builds of any hub."""
+    findings = {survey_key(origin): examine(origin) for origin in origins}
+    rows = [{"key": key, **finding._asdict()} for key, finding in findings.items()]
+    store.write(f"{_folder(source)}/{digest(list(findings))}.parquet", parquet.encode(rows))
+    return findings
+
+
+def earlier_findings(store: Store, sources: Iterable[str]) -> Mapping[str, Finding]:
+    findings = {}
+    for source in sources:
+        for content in store.read_many(entry.key for entry in store.entries(_folder(source))):
+            try:
+                rows = parquet.decode(content).to_pylist()
+            except parquet.Damaged:
+                continue  # its photos are examined again
+            findings.update({row.pop("key"): Finding(**row) for row in rows})
+    return findings
+
+
+def _folder(source: str) -> str:
+    return f"surveys/{VERSION}/{source}"
