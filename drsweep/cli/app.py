@@ -6,9 +6,13 @@ from typing import Annotated
 
 import typer
 
+from drsweep.cli.leaderboard import leaderboard
+from drsweep.cli.report import report
 from drsweep.errors import DrsweepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(leaderboard)
+app.command()(report)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,8 +1,12 @@
 """A leaderboard as grids of text, which the terminal, Markdown, LaTeX and the report each draw."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
+
+from rich.cells import cell_len
 
 from drsweep.metrics import COSTS, higher_is_better
 from drsweep.results import wording
@@ -12,6 +16,9 @@ from drsweep.results.comparisons import Comparison
 from drsweep.results.entries import Split
 from drsweep.results.wording import metric_name, one_line, score_text
 from drsweep.store.sweeps import SweepHub
+
+GAP = 2
+_KEYS_ACROSS = 48
 
 Topic = Literal["key", "scores", "comparison", "costs", "axes", "sources"]
 
@@ -24,6 +31,24 @@ class Column:
     cells: list[str]
     numeric: bool = False
     best: frozenset[int] = frozenset()
+
+    @cached_property
+    def width(self) -> int:
+        """In characters, with the header broken into words."""
+        return max(map(cell_len, [*self.cells, *self._words]))
+
+    @property
+    def header_lines(self) -> list[str]:
+        """Broken at spaces and after underscores, so that a long name does not widen a column of digits."""
+        lines = [""]
+        for word in self._words:
+            joined = lines[-1] + (word if lines[-1][-1:] in "_" else f" {word}")
+            lines[-1:] = [joined] if cell_len(joined) <= self.width else [lines[-1], word]
+        return lines
+
+    @property
+    def _words(self) -> list[str]:
+        return self.header.replace("_", "_ ").split()
 
 
 @dataclass(frozen=True)
@@ -49,19 +74,31 @@ def grids(board: Leaderboard) -> list[Grid]:
     return made
 
 
-def panels(grid: Grid, width: Callable[[Column], int], limit: int) -> list[list[Column]]:
-    """The grid cut into parts no wider than `limit`, to stand under each other. Each repeats the keys."""
+def panels(grid: Grid, limit: int) -> list[list[Column]]:
+    """The grid cut into parts of at most `limit` characters, to stand under each other."""
     keys = [column for column in grid.columns if column.topic == "key"]
-    room = limit - sum(map(width, keys))
-    parts: list[list[Column]] = [[]]
+    room = limit + GAP - _width(keys)
+    parts: list[list[Column]] = []
     for topic in dict.fromkeys(column.topic for column in grid.columns if column.topic != "key"):
         columns = [column for column in grid.columns if column.topic == topic]
-        together = sum(map(width, columns)) <= room
-        for block in [columns] if together else [[column] for column in columns]:
-            if parts[-1] and sum(map(width, parts[-1] + block)) > room:
+        if home := next((part for part in parts if _width(part + columns) <= room), None):
+            home += columns
+            continue
+        parts.append(columns[:1])
+        for column in columns[1:]:
+            if _width([*parts[-1], column]) > room:
                 parts.append([])
-            parts[-1] += block
+            parts[-1].append(column)
     return [keys + part for part in parts]
+
+
+def _width(columns: Sequence[Column]) -> int:
+    return sum(column.width + GAP for column in columns)
+
+
+def has_content(columns: Sequence[Column], row: int) -> bool:
+    """A panel leaves out the rows of which it would show only the names."""
+    return any(column.cells[row] for column in columns if column.topic != "key")
 
 
 def distinct_baselines(table: Table) -> dict[str, SweepHub]:
@@ -77,8 +114,10 @@ class _TrialGrid:
         self.entries = [row.entry for row in table.rows]
 
     def grid(self) -> Grid:
-        columns = [*self._keys(), *self._scores(), *self._comparisons(), *self._costs()]
-        columns += [*self._axes(), *self._sources()]
+        keys, axes = self._keys(), self._axes()
+        if _width(keys + axes) <= _KEYS_ACROSS:  # a few axes name a row better than its number does
+            keys, axes = keys + [replace(column, topic="key") for column in axes], []
+        columns = [*keys, *self._scores(), *self._comparisons(), *self._costs(), *axes, *self._sources()]
         return Grid(
             title=one_line(self.table.title),
             origin=one_line(wording.origin(self.table)),
@@ -106,7 +145,9 @@ class _TrialGrid:
 
     def _scores(self) -> list[Column]:
         board = self.board
-        wanted = [*(name for name in board.objectives if name not in COSTS), "qwk", "accuracy", "auc"]
+        wanted = [*(name for name in board.objectives if name not in COSTS), "qwk", "accuracy"]
+        if self.table.kind != "ladder":  # a dozen tables must stay narrow
+            wanted.append("auc")
         shown = [(board.split, name) for name in dict.fromkeys(wanted) if name in self.table.metrics]
         if board.split != "val":
             shown = [("val", name) for name in board.objectives if name not in COSTS] + shown
@@ -151,8 +192,9 @@ class _TrialGrid:
             names["multiply_adds"] = None  # what a tolerance picks by
         columns = []
         for name in names:
-            cells = [f"{getattr(entry.runs[0].cost, name):,}" if entry.runs else "" for entry in self.entries]
-            columns.append(self._column("costs", metric_name(name), cells, True))
+            text = wording.magnitude_text if name == "multiply_adds" else "{:,}".format
+            cells = [text(getattr(entry.runs[0].cost, name)) if entry.runs else "" for entry in self.entries]
+            columns.append(self._column("costs", name.replace("_", " "), cells, True))
         seconds = [entry.train_seconds for entry in self.entries]
         times = ["" if each is None else wording.duration_text(each) for each in seconds]
         return [*columns, self._column("costs", "time", times, True)]
@@ -210,3 +252,9 @@ def _effects_grid(board: Leaderboard, table: Table) -> Grid:
         baselines=0,
         notes=[note, *wording.comparison_notes(board, found)],
     )
+
+
+def shared_notes(tables: Sequence[Grid]) -> list[str]:
+    """The notes that several tables have, which a page gives once."""
+    uses = Counter(note for grid in tables for note in grid.notes)
+    return [note for note, count in uses.items() if count > 1]

@@ -1,16 +1,19 @@
 """A leaderboard as plain values, for programs. docs/tables.md lists the keys."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from drsweep.metrics import COSTS, available_metrics
 from drsweep.options import Json
 from drsweep.results.axes import flatten, varying
-from drsweep.results.board import Leaderboard, Row, Table
+from drsweep.results.board import Effect, Leaderboard, Row, Table
 from drsweep.results.comparisons import Comparison
 from drsweep.results.entries import Entry, Split
 from drsweep.results.layout import distinct_baselines
 from drsweep.store.hubs import HubSummary
+
+Columns = dict[str, list[object]]
 
 
 def trial_records(board: Leaderboard) -> list[Json]:
@@ -35,36 +38,42 @@ def trial_records(board: Leaderboard) -> list[Json]:
     ]
 
 
-def table_records(board: Leaderboard) -> list[Json]:
-    """One flat record for each line of each table, the majority baselines included."""
+def table_records(board: Leaderboard) -> Columns:
+    """A line for each row of each table, the majority baselines included."""
     axes = varying(row.entry.config for table in board.tables for row in table.rows)
     records = []
     for table in board.tables:
         records += [_row_record(board, table, row, axes) for row in table.rows]
         records += _baseline_records(board, table)
-    keys = dict.fromkeys(key for record in records for key in record) or ["rank", "sweep", "trial", "status"]
-    return [{key: record.get(key) for key in keys} for record in records]
+    return _columns(records) or {"rank": [], "sweep": [], "trial": [], "status": []}
 
 
-def effect_records(board: Leaderboard) -> list[Json]:
-    return [
-        {
-            "sweep": table.sweeps[0],
-            **_hub(table.hubs[0].summary),
-            "switch": effect.switch.axis,
-            "from": effect.switch.off,
-            "to": effect.switch.on,
-            "pairs": len(effect.switch.pairs),
-            "metric": board.metric,
-            **{
-                k: v
-                for split in board.splits
-                for k, v in _comparison(split, effect.comparisons[split]).items()
-            },
-        }
-        for table in board.tables
-        for effect in table.effects
-    ]
+def effect_records(board: Leaderboard) -> Columns:
+    return _columns(
+        [_effect_record(board, table, effect) for table in board.tables for effect in table.effects]
+    )
+
+
+def _columns(records: Sequence[Json]) -> Columns:
+    def cell(value: object) -> object:
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+    keys = dict.fromkeys(key for record in records for key in record)
+    return {key: [cell(record.get(key)) for record in records] for key in keys}
+
+
+def _effect_record(board: Leaderboard, table: Table, effect: Effect) -> Json:
+    switch = effect.switch
+    return {
+        "sweep": table.sweeps[0],
+        "switch": switch.axis,
+        "from": switch.off,
+        "to": switch.on,
+        "pairs": len(switch.pairs),
+        "metric": board.metric,
+        **_comparisons(board, effect),
+        **_hub(table.hubs[0].summary),
+    }
 
 
 def _row_record(board: Leaderboard, table: Table, row: Row, axes: list[str]) -> Json:
@@ -153,7 +162,7 @@ def _place(table: Table, row: Row) -> Json:
     }
 
 
-def _comparisons(board: Leaderboard, row: Row) -> Json:
+def _comparisons(board: Leaderboard, row: Row | Effect) -> Json:
     return {k: v for split in board.splits for k, v in _comparison(split, row.comparisons.get(split)).items()}
 
 

@@ -1,7 +1,6 @@
 """The leaderboard as aligned text. A table that is too wide goes on below; nothing is cut off."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
@@ -10,10 +9,10 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from drsweep.results.board import Leaderboard
-from drsweep.results.layout import Column, Grid, grids, panels
+from drsweep.results.layout import GAP, Column, Grid, grids, has_content, panels, shared_notes
 from drsweep.results.wording import summary
 
-_GAP = "  "
+_GAP = " " * GAP
 _BOLD = Style(bold=True)
 
 Line = list[Segment]
@@ -31,16 +30,15 @@ def plain_text(board: Leaderboard, width: int = 120) -> str:
 
 def _lines(board: Leaderboard, width: int) -> Iterator[Line]:
     tables = grids(board)
-    uses = Counter(note for grid in tables for note in grid.notes)
-    shared = [note for note, count in uses.items() if count > 1]
+    shared = shared_notes(tables)
     yield from _wrapped(summary(board), width)
     for grid in tables:
         yield []
         yield from _wrapped([f"{grid.title}: {grid.origin}"], width, _BOLD)
-        for columns in panels(grid, lambda column: _width(column) + len(_GAP), width + len(_GAP)):
+        for columns in panels(grid, width):
             yield []
             yield from _panel(grid, columns)
-        if own := [note for note in grid.notes if uses[note] == 1]:
+        if own := [note for note in grid.notes if note not in shared]:
             yield []
             yield from _wrapped(own, width)
     if shared:
@@ -55,14 +53,13 @@ def _wrapped(paragraphs: Iterable[str], width: int, style: Style | None = None) 
 
 
 def _panel(grid: Grid, columns: Sequence[Column]) -> Iterator[Line]:
-    widths = [_width(column) for column in columns]
-    headers = [_header(column, width) for column, width in zip(columns, widths, strict=True)]
-    rule = [Segment(_GAP.join("-" * width for width in widths))]
+    headers = [column.header_lines for column in columns]
+    rule = [Segment(_GAP.join("-" * column.width for column in columns))]
 
     def line(cells: Sequence[str], row: int | None = None) -> Line:
         parts = []
-        for column, width, cell in zip(columns, widths, cells, strict=True):
-            padding = " " * (width - cell_len(cell))
+        for column, cell in zip(columns, cells, strict=True):
+            padding = " " * (column.width - cell_len(cell))
             text = padding + cell if column.numeric else cell + padding
             parts.append(Segment(text + _GAP, _BOLD if row is None or row in column.best else None))
         while parts and not parts[-1].text.strip():
@@ -73,22 +70,5 @@ def _panel(grid: Grid, columns: Sequence[Column]) -> Iterator[Line]:
         yield line([header[level] if len(header) >= -level else "" for header in headers])
     yield rule
     for row in range(grid.height):
-        if any(column.cells[row] for column in columns if column.topic != "key"):
+        if has_content(columns, row):
             yield line([column.cells[row] for column in columns], row)
-
-
-def _words(column: Column) -> list[str]:
-    return column.header.replace("_", "_ ").split()
-
-
-def _width(column: Column) -> int:
-    return max(map(cell_len, [*column.cells, *_words(column)]))
-
-
-def _header(column: Column, width: int) -> list[str]:
-    """Broken at spaces and after underscores, so that a long name does not widen a column of digits."""
-    lines = [""]
-    for word in _words(column):
-        joined = lines[-1] + (word if lines[-1][-1:] in "_" else f" {word}")
-        lines[-1:] = [joined] if cell_len(joined) <= width else [lines[-1], word]
-    return lines

@@ -55,6 +55,13 @@ def p_text(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{min(p, 0.049) if p < 0.05 else p:.3f}"
 
 
+def magnitude_text(count: int) -> str:
+    for unit, size in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
+        if count >= size:
+            return f"{count / size:,.2f} {unit}"
+    return str(count)
+
+
 def duration_text(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.1f} s"
@@ -107,7 +114,7 @@ def summary(board: Leaderboard) -> list[str]:
 
 def table_notes(board: Leaderboard, table: Table) -> list[str]:
     entries = [row.entry for row in table.rows]
-    notes = list(_hub_notes(hub.summary for hub in table.hubs))
+    notes = list(hub_warnings(hub.summary for hub in table.hubs))
     if seeds := sorted({len(entry.runs) for entry in entries} - {0}):
         if seeds[-1] > 1:
             counts = " or ".join(map(str, seeds))
@@ -147,7 +154,7 @@ def comparison_notes(board: Leaderboard, shown: Iterable[Comparison | None]) -> 
     return notes + [text for caveat, text in _CAVEATS.items() if any(c.caveat == caveat for c in made)]
 
 
-def _hub_notes(hubs: Iterable[HubSummary]) -> Iterator[str]:
+def hub_warnings(hubs: Iterable[HubSummary]) -> Iterator[str]:
     for hub in hubs:
         if hub.synthetic:
             yield f"Hub {hub.name} is synthetic: its scores say nothing about real eyes."

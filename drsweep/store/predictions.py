@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -52,13 +51,14 @@ def encode_predictions(splits: Mapping[SplitName, Predictions]) -> bytes:
 
 def read_predictions(store: Store, run: RunRecord, split: SplitName) -> Predictions:
     table = pq.ParquetFile(pa.BufferReader(store.read(run.file("predictions.parquet")))).read()
-    table = table.filter(pc.equal(table["split"], split))
+    # Arrow's own filter and to_numpy import pandas, which would add a third to the leaderboard's start.
+    rows = np.array(table["split"].to_pylist(), dtype=np.str_) == split
     probabilities = table["probabilities"].combine_chunks()
     return Predictions(
-        photo=np.array(table["photo"].to_pylist(), dtype=np.str_),
-        patient=np.array(table["patient"].to_pylist(), dtype=np.str_),
-        source=np.array(table["source"].to_pylist(), dtype=np.str_),
-        label=table["label"].to_numpy(),
-        predicted=table["predicted"].to_numpy(),
-        probabilities=probabilities.flatten().to_numpy().reshape(-1, probabilities.type.list_size),
+        photo=np.array(table["photo"].to_pylist(), dtype=np.str_)[rows],
+        patient=np.array(table["patient"].to_pylist(), dtype=np.str_)[rows],
+        source=np.array(table["source"].to_pylist(), dtype=np.str_)[rows],
+        label=np.from_dlpack(table["label"].combine_chunks())[rows],
+        predicted=np.from_dlpack(table["predicted"].combine_chunks())[rows],
+        probabilities=np.from_dlpack(probabilities.values).reshape(-1, probabilities.type.list_size)[rows],
     )

@@ -1,16 +1,19 @@
-"""A leaderboard as a file. Each format's libraries are imported only when it is asked for."""
-
-from importlib import import_module
+"""A leaderboard as a file."""
 
 from drsweep.results.board import Leaderboard
+from drsweep.results.exports import data, latex, markdown, workbook
+from drsweep.results.terminal import plain_text
 
 _WRITERS = {
-    "csv": ("data", "as_csv"),
-    "json": ("data", "as_json"),
+    "table": lambda board: plain_text(board).encode(),
+    "csv": data.as_csv,
+    "json": data.as_json,
+    "parquet": data.as_parquet,
+    "markdown": markdown.as_markdown,
+    "latex": latex.as_latex,
+    "xlsx": workbook.as_xlsx,
 }
 
 
 def render(board: Leaderboard, format: str) -> bytes:
-    module, function = _WRITERS[format]
-    content: bytes = getattr(import_module(f"{__name__}.{module}"), function)(board)
-    return content
+    return _WRITERS[format](board)

@@ -3,6 +3,10 @@
 import csv
 import io
 import json
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from drsweep.results.board import Leaderboard
 from drsweep.results.records import table_records, trial_records
@@ -14,18 +18,33 @@ def as_json(board: Leaderboard) -> bytes:
 
 
 def as_csv(board: Leaderboard) -> bytes:
-    records = table_records(board)
+    columns = table_records(board)
+    return csv_lines([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def as_parquet(board: Leaderboard) -> bytes:
+    buffer = io.BytesIO()
+    pq.write_table(pa.table({key: _one_type(values) for key, values in table_records(board).items()}), buffer)
+    return buffer.getvalue()
+
+
+def csv_lines(lines: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(map(_csv_cell, line) for line in [*records[:1], *(r.values() for r in records)])
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, line) for line in lines)
     return text.getvalue().encode()
 
 
 def _csv_cell(value: object) -> object:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
     if not isinstance(value, str):
         return value
     # A spreadsheet would run the cell as a formula. The apostrophe is its own mark for text.
     text = one_line(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _one_type(values: Sequence[object]) -> Sequence[object]:
+    """An axis may mix numbers and words, which a Parquet column cannot."""
+    kinds = {type(value) for value in values if value is not None}
+    if len(kinds) < 2 or kinds == {int, float}:
+        return values
+    return [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]

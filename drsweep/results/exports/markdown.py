@@ -1,0 +1,39 @@
+"""GitHub's Markdown."""
+
+import re
+from collections.abc import Iterator
+
+from drsweep.results.board import Leaderboard
+from drsweep.results.layout import Column, Grid, grids
+from drsweep.results.wording import summary
+
+# What is harmless where it stands is left alone, so that the file reads well as text too.
+_MARKUP = re.compile(r"[\\`*|<>&~$#]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+
+
+def as_markdown(board: Leaderboard) -> bytes:
+    blocks = [_escaped(line) for line in summary(board)]
+    for grid in grids(board):
+        blocks += [f"### {_escaped(grid.title)}", _escaped(grid.origin), "\n".join(_table(grid))]
+        if grid.notes:
+            blocks.append("\n".join(f"- {_escaped(note)}" for note in grid.notes))
+    return ("\n\n".join(blocks) + "\n").encode()
+
+
+def _table(grid: Grid) -> Iterator[str]:
+    columns = [_aligned(column) for column in grid.columns]
+    for cells in zip(*columns, strict=True):
+        yield f"| {' | '.join(cells)} |"
+
+
+def _aligned(column: Column) -> list[str]:
+    header, *cells = map(_escaped, [column.header, *column.cells])
+    cells = [f"**{cell}**" if row in column.best else cell for row, cell in enumerate(cells)]
+    width = max(3, *map(len, [header, *cells]))
+    if column.numeric:
+        return [text.rjust(width) for text in [header, "-" * (width - 1) + ":", *cells]]
+    return [text.ljust(width) for text in [header, "-" * width, *cells]]
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)
