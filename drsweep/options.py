@@ -13,12 +13,13 @@ T = TypeVar("T")
 C = TypeVar("C", bound="Component")
 
 
-def option(default: T, description: str, **limits: float) -> T:
+def option(default: T, description: str, *, in_identity: bool = True, **limits: float) -> T:
     """A dataclass field with its line in the reference and its limits.
 
     The limits are `ge`, `gt`, `le` and `lt` for a number, `min_length` and `max_length` for a sequence.
+    `in_identity=False` keeps a field out of digests: a path, say, whose content is digested instead.
     """
-    metadata = {"description": description, **limits}
+    metadata = {"description": description, "in_identity": in_identity, **limits}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)  # type: ignore[return-value]
     return dataclasses.field(default=default, metadata=metadata)
@@ -68,6 +69,10 @@ def default_of(field: dataclasses.Field[Any]) -> Any:
     return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
 
 
+def limits_of(field: dataclasses.Field[Any]) -> dict[str, float]:
+    return {key: limit for key, limit in field.metadata.items() if key not in ("description", "in_identity")}
+
+
 def resolved(options: object) -> Any:
     """The options as JSON, with every default written out. Parsing it gives the options back."""
     return _as_json(options, for_identity=False)
@@ -92,6 +97,8 @@ def _as_json(value: object, for_identity: bool) -> Any:
             written["version"] = value.version
     for field in dataclasses.fields(value):
         item = getattr(value, field.name)
+        if for_identity and not field.metadata.get("in_identity", True):
+            continue
         if not (for_identity and item == default_of(field) and _all_first_versions(item)):
             written[field.name] = _as_json(item, for_identity)
     return written

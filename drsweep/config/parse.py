@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_
 from pydantic import Field, TypeAdapter, ValidationError
 
 from drsweep.errors import InputError, suggest
-from drsweep.options import Component, Json, default_of
+from drsweep.options import Component, Json, default_of, limits_of
 
 T = TypeVar("T")
 Limits = tuple[tuple[str, Any], ...]
@@ -42,7 +42,7 @@ def parse(options: type[T], value: object, place: str = "") -> T:
     arguments = {}
     for key, (hint, field) in fields.items():
         if key in value:
-            limits = tuple(item for item in field.metadata.items() if item[0] != "description")
+            limits = tuple(limits_of(field).items())
             arguments[key] = _parse_value(hint, limits, value[key], f"{place}.{key}" if place else key)
         elif default_of(field) is dataclasses.MISSING:
             raise OptionError(place, f'"{key}" is missing. {field.metadata.get("description", "")}'.strip())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from torch import Tensor, nn
 
@@ -31,6 +31,9 @@ class Pretrained:
 
 class Model(Component, kind="model"):
     """The options of a family of networks."""
+
+    only_loss: ClassVar[str | None] = None
+    """The loss that makes the model what its name says, if there is one."""
 
     def build(self, task: Task) -> nn.Module:
         """A network from photos (N×3×H×W, RGB in 0 to 1) to N×outputs logits."""

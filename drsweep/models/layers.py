@@ -54,3 +54,9 @@ class Residual(nn.Module):
 def rising_rates(last: float, blocks: int) -> list[float]:
     """Stochastic depth for each block, in equal steps up to `last`."""
     return [last * (block + 1) / blocks for block in range(blocks)]
+
+
+def bottleneck(channels: int, activation: nn.Module) -> nn.Module:
+    """The small MLP that turns pooled channels into a weight for each."""
+    hidden = max(channels // 16, 8)
+    return nn.Sequential(nn.Linear(channels, hidden), activation, nn.Linear(hidden, channels))

@@ -49,6 +49,10 @@ class RunConfig:
     precision: Literal["mixed", "float32"] = option("mixed", "`mixed` takes effect on GPUs only.")
 
     def __post_init__(self) -> None:
+        if (needed := self.model.only_loss) not in (None, self.loss.name):
+            raise ValueError(
+                f'model "{self.model.name}" needs loss "{needed}". Set `loss: {needed}` with it.'
+            )
         weights = self.class_weights
         if isinstance(weights, tuple) and not all(1e-6 <= weight <= 1e6 for weight in weights):
             raise ValueError("each of class_weights must lie between 1e-6 and 1e6.")

@@ -1,6 +1,8 @@
 """From rows of a split to the inputs of the layers that train."""
 
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from drsweep.training.augment import Augment
 from drsweep.training.data import Rows
 
 Feed = Callable[[Rows], Tensor]
+Table = NDArray[np.float32]
 
 MOST_FEATURE_BYTES = 4 << 30
 """Of one split. Larger features are computed again each epoch."""
@@ -50,23 +53,30 @@ def photo_feed(images: NDArray[np.uint8], augment: Augment, device: torch.device
 
 def computed_once(features: Feed, count: int, piece: int, device: torch.device, file: Path | None) -> Feed:
     """The same feed, from a table of all its rows. A file shares that table among the node's runs."""
-    if file is None:
-        table = _tabulate(features, count, piece)
-    else:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(file.with_suffix(".lock")):
-            if not file.exists() and (table := _tabulate(features, count, piece)) is not None:
-                np.save(partial := file.with_suffix(".partial.npy"), table)
-                partial.replace(file)
-        table = np.load(file, mmap_mode="r") if file.exists() else None
+
+    def tabulate() -> Table | None:
+        shape = features(np.arange(1)).shape[1:]
+        if 4 * count * shape.numel() > MOST_FEATURE_BYTES:
+            return None
+        table = np.empty((count, *shape), np.float32)
+        for rows in np.split(np.arange(count), range(piece, count, piece)):
+            table[rows] = features(rows).cpu().numpy()
+        return table
+
+    table = _shared(file, tabulate) if file else tabulate()
     return features if table is None else rows_of(table, device)
 
 
-def _tabulate(features: Feed, count: int, piece: int) -> NDArray[np.float32] | None:
-    shape = features(np.arange(1)).shape[1:]
-    if 4 * count * shape.numel() > MOST_FEATURE_BYTES:
-        return None
-    table = np.empty((count, *shape), np.float32)
-    for rows in np.split(np.arange(count), range(piece, count, piece)):
-        table[rows] = features(rows).cpu().numpy()
-    return table
+def _shared(file: Path, tabulate: Callable[[], Table | None]) -> Table | None:
+    checksum = file.with_suffix(".crc")
+    with FileLock(file.with_suffix(".lock")):
+        with suppress(OSError, ValueError, EOFError):  # absent or damaged: compute it again
+            stored: Table = np.load(file, mmap_mode="r")
+            if zlib.crc32(stored.data) == int(checksum.read_text()):
+                return stored
+        if (table := tabulate()) is not None:
+            with suppress(OSError):  # on a full disk, each run computes its own
+                file.unlink(missing_ok=True)  # other runs may have it mapped
+                np.save(file, table)
+                checksum.write_text(str(zlib.crc32(table.data)))
+        return table

@@ -1,0 +1,33 @@
+"""The papers' stock baselines: a library's network under a new linear classifier."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from torch import nn
+
+from drsweep.models.backbone import OnBackbone
+from drsweep.models.base import Classifier, Task
+from drsweep.options import option, register
+
+
+@register("timm")
+@dataclass(frozen=True)
+class Timm(OnBackbone):
+    """Any timm model, under a new linear classifier."""
+
+    dropout: float = option(0.0, "Dropout before the classifier.", ge=0, lt=1)
+
+    def build(self, task: Task) -> nn.Module:
+        backbone = self.build_backbone(task)
+        head = nn.Sequential(nn.Dropout(self.dropout), nn.Linear(backbone.width, task.outputs))
+        return Classifier(backbone, head, self.frozen)
+
+
+@register("torchvision")
+@dataclass(frozen=True)
+class Torchvision(Timm):
+    """The two baselines that timm lacks, under a new linear classifier."""
+
+    library: ClassVar[Literal["timm", "torchvision"]] = "torchvision"
+
+    backbone: Literal["alexnet", "googlenet"] = option("googlenet", "The network.")

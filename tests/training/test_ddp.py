@@ -1,0 +1,87 @@
+"""Two processes on gloo, which run every case in one go because they take seconds to start."""
+
+import os
+import pickle
+from datetime import timedelta
+
+import pytest
+import torch
+
+from drsweep.training.loop import Diverged
+from tests.training.toys import FAMILIES, family_options, finish, losses, toy_data, trained, trainer
+
+SGD = {"optimizer": {"name": "sgd", "lr": 0.01}}
+# The 25 training photos end on a batch of one, which leaves a worker none, or on an odd batch of five.
+SAME_AS_ALONE = {
+    **{family: family_options(family) | SGD for family in ("cct", "csra", "lenet", "mlp", "rbf_svm")},
+    "odd batch": {"batch_size": 10, "class_weights": [5, 4, 3, 2, 1], "loss": "dr_focal", **SGD},
+    "accumulated": {"batch_size": 10, "micro_batch": 2, "oversample": True, "loss": "regression", **SGD},
+}
+# On CPUs each worker has its own batch statistics.
+WITH_BATCH_NORM = {
+    family: family_options(family) | {"epochs": 1} for family in FAMILIES if family not in SAME_AS_ALONE
+}
+
+
+def outcome(run):
+    return losses(run), run.result()
+
+
+def work(rank, folder):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if os.uname().sysname == "Darwin" else "lo"
+    torch.set_num_threads(1)
+    torch.distributed.init_process_group(
+        "gloo", f"file://{folder}/rendezvous", timedelta(seconds=120), world_size=2, rank=rank
+    )
+    seen = {name: outcome(trained(**options)) for name, options in (SAME_AS_ALONE | WITH_BATCH_NORM).items()}
+    seen["one validation photo"] = outcome(trained(toy_data(val=1), **SGD))
+    resumed = trainer(**SGD)
+    resumed.restore((folder / "alone").read_bytes())
+    seen["resumed"] = outcome(finish(resumed))
+    try:
+        trained(optimizer={"name": "sgd", "lr": 1e20})
+    except Diverged as error:
+        seen["diverged"] = str(error)
+    (folder / f"rank{rank}").write_bytes(pickle.dumps(seen))
+    torch.distributed.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ddp")
+    alone = trainer(**SGD)
+    alone.run_epoch()
+    (folder / "alone").write_bytes(alone.checkpoint())
+    torch.multiprocessing.spawn(work, (folder,), nprocs=2)
+    return [pickle.loads((folder / f"rank{rank}").read_bytes()) for rank in range(2)]
+
+
+def assert_same(together, alone):
+    assert together[0] == pytest.approx(alone[0], rel=1e-4)
+    assert together[1].val.probabilities == pytest.approx(alone[1].val.probabilities, abs=1e-4)
+    assert together[1].test.probabilities == pytest.approx(alone[1].test.probabilities, abs=1e-4)
+
+
+@pytest.mark.parametrize("case", SAME_AS_ALONE)
+def test_two_workers_give_the_losses_and_predictions_of_one(ranks, case):
+    assert_same(ranks[0][case], outcome(trained(**SAME_AS_ALONE[case])))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_trains_and_both_workers_hold_the_same_result(ranks, family):
+    (first_losses, first), (second_losses, second) = (rank[family] for rank in ranks)
+    assert first_losses == second_losses
+    assert first.weights == second.weights
+    assert first.val.scores == second.val.scores
+
+
+def test_a_worker_may_have_no_validation_photo(ranks):
+    assert_same(ranks[1]["one validation photo"], outcome(trained(toy_data(val=1), **SGD)))
+
+
+def test_two_workers_go_on_from_the_checkpoint_of_one(ranks):
+    assert_same(ranks[0]["resumed"], outcome(trained(**SGD)))
+
+
+def test_both_workers_see_a_divergence(ranks):
+    assert ranks[0]["diverged"] == ranks[1]["diverged"]

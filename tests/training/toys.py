@@ -1,0 +1,68 @@
+"""Small photos, models and runs that the tests of models and training share."""
+
+import numpy as np
+import torch
+
+from drsweep.classes import DR_GRADES
+from drsweep.config.parse import parse
+from drsweep.training.config import RunConfig
+from drsweep.training.loop import Data, Photos, Trainer
+
+CPU = torch.device("cpu")
+SIDE = 16
+TINY_VIT = {"backbone": "test_vit", "pretrained": False}
+TINY_RESNET = {"backbone": "test_resnet", "pretrained": False}
+
+# Nothing in these is random once they are built.
+FAMILIES = {
+    "cct": {"name": "cct", "dropout": 0, "stochastic_depth": 0},
+    "csra": {"name": "csra", **TINY_VIT},
+    "hybrid_attention": {"name": "hybrid_attention", "depth": 2, "width": 8},
+    "vmamba": {"name": "vmamba", "depths": [1, 1], "widths": [8, 16], "state_size": 2, "stochastic_depth": 0},
+    "timm": {"name": "timm", **TINY_RESNET},
+    "torchvision": {"name": "torchvision", "pretrained": False},
+    "lenet": {"name": "lenet"},
+    "mlp": {"name": "mlp", "width": 32},
+    "rbf_svm": {"name": "rbf_svm", "features": 256},
+}
+
+
+def photos(count, seed, side=SIDE):
+    """Noise that brightens with the grade."""
+    labels = np.arange(count) % 5
+    noise = np.random.default_rng(seed).integers(0, 170, (count, side, side, 3))
+    images = (noise + 20 * labels[:, None, None, None]).astype(np.uint8)
+    images.flags.writeable = False
+    return Photos(images, labels, np.array([f"{seed}-{row}" for row in range(count)]))
+
+
+def toy_data(train=25, val=11, test=7, side=SIDE, cache=None):
+    return Data(photos(train, 0, side), photos(val, 1, side), photos(test, 2, side), DR_GRADES, cache)
+
+
+def configured(**options):
+    return parse(RunConfig, {"model": "lenet", "image_size": SIDE, "epochs": 2, "batch_size": 8} | options)
+
+
+def family_options(family):
+    loss = "hinge" if family == "rbf_svm" else "cross_entropy"
+    return {"model": FAMILIES[family], "loss": loss, "image_size": 32}
+
+
+def trainer(data=None, seed=0, objective="qwk", pretrained=None, **options):
+    config = configured(**options)
+    return Trainer(config, data or toy_data(side=config.image_size), seed, objective, CPU, pretrained)
+
+
+def finish(run):
+    while not run.finished:
+        run.run_epoch()
+    return run
+
+
+def trained(*arguments, **options):
+    return finish(trainer(*arguments, **options))
+
+
+def losses(run):
+    return [epoch.loss for epoch in run.history]
