@@ -7,7 +7,16 @@ import numpy as np
 
 from drsweep.metrics import higher_is_better
 from drsweep.results.entries import Entry, Split
-from drsweep.results.statistics import Bootstrap, Estimate, Sample, Verdict, contrast, holm, verdict
+from drsweep.results.statistics import (
+    Bootstrap,
+    Estimate,
+    Sample,
+    Verdict,
+    contrast,
+    differences,
+    holm,
+    verdict,
+)
 from drsweep.results.weighted_metrics import weighted_scores
 from drsweep.store.predictions import Predictions, read_predictions
 
@@ -37,20 +46,26 @@ class Evidence:
     _samples: dict[tuple[str, ...], Sample] = field(default_factory=dict)
     _by_source: dict[tuple[str, ...], dict[str, float | None]] = field(default_factory=dict)
 
-    def difference(self, entry: Entry, reference: Entry) -> Comparison:
-        if set(entry.trial.runs) == set(reference.trial.runs):
-            return Comparison(None, SAME_RUNS)
-        return self.contrast({entry: 1, reference: -1})
+    def differences(self, entries: Sequence[Entry], reference: Entry) -> dict[Entry, Comparison]:
+        """One table's rows minus its reference."""
+        found = {}
+        for entry in entries:
+            if set(entry.trial.runs) == set(reference.trial.runs):
+                found[entry] = Comparison(None, SAME_RUNS)
+            elif self._photos(entry) != self._photos(reference):
+                found[entry] = Comparison(None, OTHER_PHOTOS)
+        if paired := [entry for entry in entries if entry not in found]:
+            *samples, base = map(self._sample, [*paired, reference])
+            estimates = differences(samples, base, self._bootstraps[self._photos(reference)].patients)
+            found |= zip(paired, map(_comparison, estimates), strict=True)
+        return found
 
     def contrast(self, weights: Mapping[Entry, float]) -> Comparison:
         photos, *others = {self._photos(entry) for entry in weights}
         if others:
             return Comparison(None, OTHER_PHOTOS)
         terms = [(weight, self._sample(entry)) for entry, weight in weights.items()]
-        estimate = contrast(terms, self._bootstraps[photos].patients)
-        if estimate is None:
-            return Comparison(None, TOO_FEW_PHOTOS)
-        return Comparison(estimate, ONE_SEED if estimate.p is None else None)
+        return _comparison(contrast(terms, self._bootstraps[photos].patients))
 
     def by_source(self, entry: Entry) -> dict[str, float | None]:
         """The mean over the seeds on each source's photos. Empty for a hub of one source."""
@@ -79,6 +94,12 @@ class Evidence:
         means = np.mean([weighted_scores(self.metric, run, masks, entry.hub.classes) for run in runs], axis=0)
         scores = [None if np.isnan(mean) else mean for mean in means.tolist()]
         return dict(zip(sources.tolist(), scores, strict=True))
+
+
+def _comparison(estimate: Estimate | None) -> Comparison:
+    if estimate is None:
+        return Comparison(None, TOO_FEW_PHOTOS)
+    return Comparison(estimate, ONE_SEED if estimate.p is None else None)
 
 
 def judge(comparisons: Sequence[Comparison], metric: str) -> list[Comparison]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from drsweep.errors import InputError
 from drsweep.metrics import COSTS, available_metrics
 from drsweep.results.board import Effect, Leaderboard, Row, Table
-from drsweep.results.comparisons import Evidence, judge
+from drsweep.results.comparisons import Comparison, Evidence, judge
 from drsweep.results.entries import Entry, Split, Sweep, comparable_groups, read_sweep
 from drsweep.results.privacy import label_without_paths
 from drsweep.results.ranking import rank
@@ -116,13 +116,13 @@ def _compare(table: Table, evidence: Evidence) -> None:
         row.by_source[split] = evidence.by_source(row.entry)
     if reference and reference.rank:
         rows = [row for row in table.rows if row.entry.rank and row.entry is not reference]
-        differences = [evidence.difference(row.entry, reference) for row in rows]
-        if split == "test":
-            differences = judge(differences, evidence.metric)
-        for row, difference in zip(rows, differences, strict=True):
-            row.comparisons[split] = difference
-    effects = [evidence.contrast(effect.switch.weights()) for effect in table.effects]
-    if split == "test":
-        effects = judge(effects, evidence.metric)
-    for effect, comparison in zip(table.effects, effects, strict=True):
-        effect.comparisons[split] = comparison
+        found = evidence.differences([row.entry for row in rows], reference)
+        _record(rows, [found[row.entry] for row in rows], evidence)
+    _record(table.effects, [evidence.contrast(each.switch.weights()) for each in table.effects], evidence)
+
+
+def _record(lines: Sequence[Row | Effect], found: Sequence[Comparison], evidence: Evidence) -> None:
+    if evidence.split == "test":
+        found = judge(found, evidence.metric)
+    for line, comparison in zip(lines, found, strict=True):
+        line.comparisons[evidence.split] = comparison

@@ -55,8 +55,30 @@ class Bootstrap:
         return Sample(seeds=scores[:, 0], resamples=scores[:, 1:].mean(0))
 
 
-def contrast(terms: Sequence[tuple[float, Sample]], patients: int) -> Estimate | None:
-    """A weighted sum of configs' scores, such as a difference. None if the photos are too few to tell."""
+def differences(samples: Sequence[Sample], reference: Sample, patients: int) -> list[Estimate | None]:
+    """Each of a table's rows minus its reference."""
+    floor = typical_seed_variance([reference, *samples])
+    return [contrast([(1, sample), (-1, reference)], patients, floor) for sample in samples]
+
+
+def typical_seed_variance(samples: Sequence[Sample]) -> float:
+    """The mean of the configs' variances between seeds, unless a few unstable configs have raised it.
+
+    Three seeds often agree by chance, and a table's leader is the config whose seeds were luckiest. Taken
+    at face value, such a spread gives false verdicts, so no config is held to be steadier than this.
+    """
+    from scipy.special import chdtri
+
+    repeated = [each.seeds for each in samples if len(each.seeds) > 1 and not np.isnan(each.seeds).any()]
+    if not repeated:
+        return 0.0
+    variances, freedoms = np.array([(seeds.var(ddof=1), len(seeds) - 1) for seeds in repeated]).T
+    from_the_median = np.median(variances * freedoms / chdtri(freedoms, 0.5))
+    return float(min(variances.mean(), from_the_median))
+
+
+def contrast(terms: Sequence[tuple[float, Sample]], patients: int, seed_floor: float = 0) -> Estimate | None:
+    """A weighted sum of configs' scores. None if the photos are too few to tell."""
     from scipy.special import stdtr, stdtrit
 
     value = float(sum(weight * sample.seeds.mean() for weight, sample in terms))
@@ -68,7 +90,7 @@ def contrast(terms: Sequence[tuple[float, Sample]], patients: int) -> Estimate |
     parts = [(resamples.var(ddof=1) * patients / (patients - 1), patients - 1)]
     for weight, sample in terms:
         if (seeds := len(sample.seeds)) > 1:
-            parts.append((weight**2 * sample.seeds.var(ddof=1) / seeds, seeds - 1))
+            parts.append((weight**2 * max(sample.seeds.var(ddof=1), seed_floor) / seeds, seeds - 1))
     variances, freedoms = np.array(parts).T
     error = float(np.sqrt(variances.sum()))
     if error < _ROUNDING:

@@ -42,7 +42,7 @@ def _scale_scores(metric: str, run: Predictions, weights: Weights, classes: Clas
     if len(grades) < len(run.label):
         weights = weights[:, run.label < classes.graded]
     if metric == "qwk":
-        return _qwk(_confusions(grades, answers, weights, classes.graded))
+        return _qwk(grades, answers, weights)
     cut = classes.referable_from or 0
     if metric == "referable_auc":
         return _auc(grades >= cut, chances[:, cut:].sum(1), weights)
@@ -58,11 +58,13 @@ def _confusions(labels: Labels, predicted: Labels, weights: Weights, size: int) 
     return confusions.reshape(-1, size, size)
 
 
-def _qwk(confusions: Floats) -> Floats:
-    grades = np.arange(confusions.shape[1])
-    penalty = (grades[:, None] - grades) ** 2
-    by_chance = ((confusions.sum(2) @ penalty) * confusions.sum(1)).sum(1)
-    return np.asarray(1 - (confusions * penalty).sum((1, 2)) * confusions.sum((1, 2)) / by_chance)
+def _qwk(grades: Labels, answers: Labels, weights: Weights) -> Floats:
+    """With quadratic weights, kappa needs five sums and no confusion matrix."""
+    terms = [np.ones_like(grades), grades, answers, grades**2 + answers**2, (grades - answers) ** 2]
+    count, truth, answer, squares, errors = (weights @ np.array(terms, dtype=np.float32).T).T.astype(
+        np.float64
+    )
+    return np.asarray(1 - count * errors / (count * squares - 2 * truth * answer))
 
 
 def _mcc(confusions: Floats) -> Floats:

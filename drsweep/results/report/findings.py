@@ -120,7 +120,7 @@ def _whole_ladder(board: Leaderboard, tables: Sequence[Table]) -> Iterator[str]:
         return
     start, end = steps[0][0].reference, steps[-1][1].entry
     if start and start.rank:
-        gain = Evidence(board.metric, board.split).difference(end, start).estimate
+        gain = Evidence(board.metric, board.split).differences([end], start)[end].estimate
         measured = f"{SPLIT_NAMES[board.split]} {metric_name(board.metric)}"
         if gain:
             yield f"From the ladder's start, {measured} changed by {interval_text(gain)}."
@@ -139,7 +139,7 @@ def _mattered(board: Leaderboard, found: Sequence[Difference]) -> Iterator[str]:
     if unrepeated:
         close = sum(each.estimate.low <= 0 <= each.estimate.high for each in unrepeated)
         yield (
-            f"With one seed there is no verdict. In {close} of {counted(len(unrepeated), 'such comparison')}, "
+            f"With one seed there is no verdict. In {close} of {counted(len(unrepeated), 'comparison')}, "
             "the choice of photos alone could explain the difference."
         )
     if found and board.split == "val":
