@@ -9,7 +9,9 @@ from drsweep.digest import digest
 _ROOTED = r"(?:[a-z0-9]+://|[a-z]:[\\/]|\\\\|(?:~|\.\.?)?/)[\w.]"
 _SUFFIX = r"\.(?:safetensors|pth?|bin|ckpt|npz|py|ya?ml|csv|xlsx?)\b"
 _PHOTO = r"\.(?:jpe?g|png|tiff?|bmp|webp|dcm)\b"
-_PATH = re.compile(rf"(?<![^\s'\"=:(\[])(?:{_ROOTED}|[^\s'\"]*(?:[\\/][^\s'\"]*{_SUFFIX}|{_PHOTO}))", re.I)
+_PATH = re.compile(
+    rf"(?<![^\s'\"`=:,(\[{{])(?:{_ROOTED}|[^\s'\"]*(?:[\\/][^\s'\"]*{_SUFFIX}|{_PHOTO}))", re.I
+)
 
 
 def config_without_paths(value: Any) -> Any:
@@ -33,4 +35,4 @@ def reason_without_paths(reason: str) -> str:
     """Its first line, up to the first path. A path may hold spaces, so its end cannot be known."""
     line = reason.strip().partition("\n")[0][:300]
     path = _PATH.search(line)
-    return line[: path.start()].rstrip("'\"([") + "(path left out)" if path else line
+    return line[: path.start()].rstrip("'\"`([{") + "(path left out)" if path else line

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from drsweep.store.base import Store
+from drsweep.store.base import Store, StoreError
 from drsweep.store.hubs import SplitName
 from drsweep.store.runs import RunRecord
 
@@ -50,7 +50,11 @@ def encode_predictions(splits: Mapping[SplitName, Predictions]) -> bytes:
 
 
 def read_predictions(store: Store, run: RunRecord, split: SplitName) -> Predictions:
-    table = pq.ParquetFile(pa.BufferReader(store.read(run.file("predictions.parquet")))).read()
+    key = run.file("predictions.parquet")
+    try:
+        table = pq.ParquetFile(pa.BufferReader(store.read(key))).read()
+    except (pa.ArrowException, OSError) as error:
+        raise StoreError(f"{store}/{key} is damaged. Restore it from a backup.") from error
     # Arrow's own filter and to_numpy import pandas, which would add a third to the leaderboard's start.
     rows = np.array(table["split"].to_pylist(), dtype=np.str_) == split
     probabilities = table["probabilities"].combine_chunks()

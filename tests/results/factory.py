@@ -256,7 +256,7 @@ def ablation(store, labels=("No SE", "Wider"), name="parts", **options):
     sweep = Sweep(store, name, "ablation", **options)
     rows = {"base": sweep.add({}, 0.6, (0, 1, 2))}
     for index, label in enumerate(labels):
-        rows[label] = sweep.add({"model.kernel": 4 + index}, 0.6 if index else 2.0, (0, 1, 2))
+        rows[label] = sweep.add({"model.kernel": 4 + index}, 0.6 if index else 3.0, (0, 1, 2))
     sweep.study("ablation", "Ablation", rows, rows["base"])
     return sweep
 

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from benchmarks import calibration
+from drsweep.classes import DR_GRADES
+from drsweep.results.comparisons import Comparison, judge
+from drsweep.results.statistics import (
+    RESAMPLES,
+    Bootstrap,
+    Estimate,
+    Sample,
+    contrast,
+    differences,
+    holm,
+    typical_seed_variance,
+)
+from drsweep.store.predictions import Predictions
+
+
+def seeds_alone(*scores):
+    return Sample(np.array(scores), np.full(RESAMPLES, np.mean(scores)))
+
+
+def accuracy_difference(patient, right_a, right_b):
+    label = np.zeros(len(patient), dtype=np.int64)
+    bootstrap = Bootstrap(patient, DR_GRADES, "accuracy")
+    runs = [Predictions(patient, patient, patient, label, 1 - right, None) for right in (right_a, right_b)]
+    return differences([bootstrap.sample(runs[:1])], bootstrap.sample(runs[1:]), bootstrap.patients)[0]
+
+
+def test_without_photo_noise_it_is_welchs_test():
+    a, b = (0.71, 0.74, 0.69), (0.60, 0.68, 0.55, 0.63)
+    found = contrast([(1, seeds_alone(*a)), (-1, seeds_alone(*b))], patients=100)
+    welch = stats.ttest_ind(a, b, equal_var=False)
+    assert (found.low, found.high, found.p) == pytest.approx((*welch.confidence_interval(), welch.pvalue))
+
+
+def test_with_one_seed_it_is_the_paired_interval_over_photos_and_has_no_p():
+    a, b = np.random.default_rng(0).integers(2, size=(2, 300))
+    found = accuracy_difference(np.arange(300), a, b)
+    low, high = stats.ttest_rel(a, b).confidence_interval()
+    assert found.value == pytest.approx(a.mean() - b.mean())
+    assert found.high - found.low == pytest.approx(high - low, rel=0.06)
+    assert found.p is None
+
+
+def test_a_second_eye_that_copies_the_first_does_not_narrow_the_interval():
+    a, b = np.random.default_rng(0).integers(2, size=(2, 100))
+    one_eye = accuracy_difference(np.arange(100), a, b)
+    two_eyes = accuracy_difference(np.arange(200) // 2, a.repeat(2), b.repeat(2))
+    assert (two_eyes.low, two_eyes.high) == pytest.approx((one_eye.low, one_eye.high))
+
+
+def test_one_patient_gives_no_interval():
+    assert accuracy_difference(np.zeros(4), np.array([1, 1, 0, 1]), np.array([0, 1, 0, 0])) is None
+
+
+def test_rounding_noise_between_equal_constant_graders_is_no_finding():
+    assert contrast([(1, seeds_alone(1e-16, 1e-16)), (-1, seeds_alone(0.0, 0.0))], patients=50).p == 1
+
+
+def test_seeds_that_agree_by_chance_get_the_tables_typical_spread():
+    lucky, steady = seeds_alone(0.750, 0.751, 0.752), seeds_alone(0.700, 0.701, 0.702)
+    usual = [seeds_alone(0.66, 0.70, 0.74)] * 3
+    assert contrast([(1, steady), (-1, lucky)], patients=100).p < 0.001
+    assert differences([steady, *usual], lucky, patients=100)[0].p > 0.05
+
+
+def test_one_unstable_config_does_not_widen_every_interval():
+    samples = [seeds_alone(0.69, 0.70, 0.71)] * 4 + [seeds_alone(0.0, 0.7, 0.7)]
+    assert typical_seed_variance(samples) < 2 * 0.01**2
+
+
+def test_holm_on_a_worked_example():
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+@given(st.lists(st.floats(0, 1), max_size=12))
+def test_holm_lies_between_no_correction_and_bonferroni(p_values):
+    for raw, adjusted in zip(p_values, holm(p_values), strict=True):
+        assert raw <= adjusted <= min(1, raw * len(p_values))
+
+
+def test_a_rise_in_an_error_rate_is_worse():
+    rise = [Comparison(Estimate(0.2, 0.1, 0.3, 0.001))]
+    assert [judge(rise, metric)[0].verdict for metric in ("qwk", "fnr_4")] == ["better", "worse"]
+
+
+@pytest.mark.parametrize(("photos", "configs", "tables"), [(100, 4, 150), (2000, 12, 60)])
+def test_equal_configs_rarely_get_a_verdict_and_intervals_cover_the_truth(photos, configs, tables):
+    outcome = calibration.equal_configs(calibration.Scenario(photos, 0.08, configs), tables)
+    assert outcome.tables_with_a_verdict <= 0.06
+    assert outcome.coverage >= 0.93
+
+
+def test_a_large_true_gap_is_found():
+    gap, found, coverage = calibration.one_worse_config(calibration.Scenario(100, 0.01), 2.2, tables=30)
+    assert 0.2 < gap < 0.35
+    assert found >= 0.8
+    assert coverage >= 0.9
