@@ -1,7 +1,6 @@
 """`--set key=value`: changing a file from the command line."""
 
 from collections.abc import Iterable
-from copy import deepcopy
 
 from drsweep.config.yaml_file import MAX_DEPTH, parse_yaml
 from drsweep.errors import InputError, located
@@ -12,15 +11,21 @@ _DOTTED_KEYS = {"axes"}
 
 
 def apply_overrides(document: Json, assignments: Iterable[str]) -> Json:
-    document = deepcopy(document)
+    document = dict(document)
     for assignment in assignments:
-        with located(f"--set {assignment[:80]}"):
-            path, equals, text = assignment.partition("=")
-            keys = path.strip().split(".")
-            if not equals or not all(keys) or len(keys) > MAX_DEPTH:
-                raise InputError("expected a dotted key and a value, as in --set base.epochs=5.")
-            _assign(document, keys, parse_yaml(text))
+        key, value = read_assignment(assignment)
+        with located(f"--set {key}"):
+            _assign(document, key.split("."), value)
     return document
+
+
+def read_assignment(assignment: str) -> tuple[str, object]:
+    with located(f"--set {assignment[:80]}"):
+        key, equals, text = assignment.partition("=")
+        keys = key.strip().split(".")
+        if not equals or not all(keys) or len(keys) > MAX_DEPTH:
+            raise InputError("expected a dotted key and a value, as in --set base.epochs=5.")
+        return key.strip(), parse_yaml(text)
 
 
 def _assign(block: Json, keys: list[str], value: object) -> None:
@@ -33,5 +38,5 @@ def _assign(block: Json, keys: list[str], value: object) -> None:
         inner = {"name": inner}
     elif not isinstance(inner, dict | None):
         raise InputError(f'"{key}" is not a block, so it has no "{rest[0]}". Set "{key}" as a whole.')
-    block[key] = inner = dict(inner or {})  # a copy, as a YAML alias may share the block
+    block[key] = inner = dict(inner or {})  # a copy, as the caller or a YAML alias may share the block
     _assign(inner, [".".join(rest)] if key in _DOTTED_KEYS else rest, value)

@@ -74,6 +74,12 @@ def fields_of(options: type) -> dict[str, tuple[Any, dataclasses.Field[Any]]]:
     return {field.name: (hints[field.name], field) for field in dataclasses.fields(options)}
 
 
+def options_in(hint: Any) -> type | None:
+    """The dataclass or component kind that a field holds, alone or as one side of a union."""
+    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    return next(filter(_is_options, members), None)
+
+
 def shown(value: object) -> str:
     text = "nothing" if value is None else json.dumps(value, default=str, ensure_ascii=False, skipkeys=True)
     return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,85 @@
+"""The keys of a sweep file, and reading one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from drsweep.config.changes import with_changes
+from drsweep.config.overrides import apply_overrides, read_assignment
+from drsweep.config.parse import OptionError, parse
+from drsweep.config.yaml_file import read_mapping
+from drsweep.errors import located
+from drsweep.options import Json, option, required
+from drsweep.search.grid import Grid
+from drsweep.search.strategy import Strategy
+from drsweep.store.sweeps import PLAIN_NAME
+from drsweep.training.config import RunConfig
+
+
+@dataclass(frozen=True)
+class Resources:
+    workers: int = option(1, "Processes that train one run together, through DDP.", ge=1, le=1024)
+    cpus: int = option(1, "Cores for each worker.", ge=1, le=1024)
+    gpus: float | None = option(
+        None,
+        "GPUs for each worker. A fraction packs runs on one. By default 1 if the cluster has any.",
+        ge=0,
+        le=1,
+    )
+    parallel: int | None = option(None, "The most runs at once. By default as many as fit.", ge=1)
+
+    def __post_init__(self) -> None:
+        if self.workers > 1 and self.gpus not in (None, 0, 1):
+            raise ValueError("the workers of one run cannot share a GPU. Use workers: 1, or gpus: 1.")
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    name: str = required("By default the file's name.")
+    hub: str = required("A bundled hub's name, or the path of a hub file relative to this one.")
+    objective: str | tuple[str, ...] | None = option(
+        None,
+        "The validation metric to optimise, or a list. By default qwk, or accuracy for unordered classes.",
+    )
+    seeds: tuple[int, ...] = option(
+        (0,), "Each trial is trained once for each.", min_length=1, max_length=100
+    )
+    base: RunConfig = option(RunConfig(), "The config that the axes vary.")
+    search: Strategy = option(Grid(), "How trials are chosen. Without it, the base alone is trained.")
+    resources: Resources = option(Resources(), "What one run gets.")
+
+    def __post_init__(self) -> None:
+        if not PLAIN_NAME.fullmatch(self.name):
+            raise ValueError(
+                f'name: "{self.name[:80]}" is not a plain name. Use up to 64 of A-Z a-z 0-9 _ . -, '
+                "starting with a letter or digit."
+            )
+        if len(set(self.seeds)) < len(self.seeds) or not all(0 <= seed < 2**32 for seed in self.seeds):
+            raise ValueError("seeds: give different whole numbers from 0 to 4294967295, such as [0, 1, 2].")
+
+
+def read_sweep_document(path: Path, overrides: Sequence[str]) -> Json:
+    """The file's content after --set."""
+    document = {"name": path.stem, **read_mapping(path)}
+    for assignment in overrides:
+        key, value = read_assignment(assignment)
+        base = document.get("base") or {}
+        if key.startswith("base.") and isinstance(base, dict):
+            with located(f"--set {key}"):  # just as an axis would change it
+                document["base"] = with_changes(RunConfig, base, {key.removeprefix("base."): value})
+        else:
+            document = apply_overrides(document, [assignment])
+    return document
+
+
+def parse_sweep_document(document: Json) -> SweepFile:
+    search = document.get("search")
+    if search is not None:
+        if not isinstance(search, dict) or "strategy" not in search or "name" in search:
+            raise OptionError("search", f"needs `strategy:`, one of {', '.join(Strategy.registry)}.")
+        search = {("name" if key == "strategy" else key): value for key, value in search.items()}
+    # A heading with nothing under it means the same as no heading.
+    written = {key: value for key, value in {**document, "search": search}.items() if value is not None}
+    if type(written.get("name")) is int:
+        written["name"] = str(written["name"])
+    return parse(SweepFile, written)

@@ -1,0 +1,159 @@
+"""Studies in order: each varies one axis, and its pick is the base of the next."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from drsweep.digest import digest
+from drsweep.options import Json, option, register, required
+from drsweep.search.axes import label, value_at
+from drsweep.search.strategy import Example, Proposal, Space, Strategy
+from drsweep.store.sweeps import Study, StudyRow, Trial
+
+_COSTS = ("multiply_adds", "parameters", "steps")
+
+
+@dataclass(frozen=True)
+class Rung:
+    axis: str = required("A dotted key of `base`, or `hub`.")
+    values: tuple[Any, ...] = required(
+        "What to try. The incumbent competes too.", min_length=1, max_length=100
+    )
+    tolerance: float | None = option(None, "Replaces the ladder's tolerance for this study.", ge=0)
+    pick: Any = option(None, "Go on with this value, whatever the scores are.")
+
+    def __post_init__(self) -> None:
+        if self.pick is not None and self.pick not in self.values:
+            raise ValueError(f"pick: {label(self.pick)} is not among the values. Add it to them.")
+
+
+class _Step(NamedTuple):
+    rung: Rung
+    incumbent: Json
+    candidates: list[tuple[str, Json]]
+    """Labels and configs, the incumbent's among them."""
+    pick: Json | None
+
+
+@register("ladder")
+@dataclass(frozen=True)
+class Ladder(Strategy):
+    studies: tuple[Rung, ...] = required("The studies, in order.", min_length=1, max_length=100)
+    tolerance: float | None = option(
+        None, "Pick the cheapest config that scores this close to the best.", ge=0
+    )
+
+    compares_trials = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.confirm:
+            raise ValueError("confirm belongs to a search. For a ladder, list more `seeds`.")
+
+    def examples(self) -> Iterator[Example]:
+        for index, rung in enumerate(self.studies):
+            # `model.kernel` must exist in every model that an earlier study may have picked.
+            parents: list[Json] = [{}]
+            for earlier in self.studies[:index]:
+                if not rung.axis.startswith(f"{earlier.axis}."):
+                    continue
+                if earlier.pick is None:
+                    parents += [{earlier.axis: value} for value in earlier.values]
+                else:
+                    parents = [{earlier.axis: earlier.pick}]
+            for value in rung.values:
+                for parent in parents:
+                    yield Example(f"search.studies[{index}]", {**parent, rung.axis: value})
+
+    def size(self, space: Space) -> int:
+        # Exact unless an axis comes up twice: whatever is picked, each study adds the same number of configs.
+        seen, incumbent = {digest(space.base)}, space.base
+        for rung in self.studies:
+            seen.update(digest(config) for _, config in _candidates(space, rung, incumbent))
+            incumbent = space.change(
+                incumbent, {rung.axis: rung.values[0] if rung.pick is None else rung.pick}
+            )
+        return len(seen)
+
+    def foreseen(self, space: Space) -> list[Json]:
+        configs: dict[str, Json] = {}
+        incumbent = space.base
+        for rung in self.studies:
+            configs |= {digest(config): config for _, config in _candidates(space, rung, incumbent)}
+            if rung.pick is None:
+                break
+            incumbent = space.change(incumbent, {rung.axis: rung.pick})
+        return list(configs.values())
+
+    def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:
+        known = {digest(trial.config): trial for trial in trials}
+        for step in self._climb(space, known):
+            for _, config in step.candidates:
+                if digest(config) not in known:
+                    return Proposal(config)
+        return None
+
+    def tables(self, space: Space, trials: Sequence[Trial]) -> list[Study]:
+        known = {digest(trial.config): trial for trial in trials}
+
+        def number(config: Json | None) -> int | None:
+            return trial.number if (trial := known.get(digest(config))) else None
+
+        return [
+            Study(
+                kind="ladder",
+                title=f"Study {index}: {step.rung.axis}",
+                rows=tuple(
+                    StudyRow(label=name, trial=trial)
+                    for name, config in step.candidates
+                    if (trial := number(config)) is not None
+                ),
+                reference=number(step.incumbent),
+                pick=number(step.pick),
+                pinned=step.rung.pick is not None,
+            )
+            for index, step in enumerate(self._climb(space, known), start=1)
+        ]
+
+    def _climb(self, space: Space, known: dict[str, Trial]) -> Iterator[_Step]:
+        """The studies up to the first that cannot be decided yet."""
+        incumbent = space.base
+        for rung in self.studies:
+            candidates = _candidates(space, rung, incumbent)
+            trials = [trial for _, config in candidates if (trial := known.get(digest(config)))]
+            # A failed run might have won, so the ladder does not pass it.
+            if len(trials) < len(candidates) or any(
+                trial.status in ("running", "failed") for trial in trials
+            ):
+                yield _Step(rung, incumbent, candidates, None)
+                return
+            pick = self._pick(space, rung, incumbent, trials)
+            yield _Step(rung, incumbent, candidates, pick)
+            incumbent = pick
+
+    def _pick(self, space: Space, rung: Rung, incumbent: Json, trials: list[Trial]) -> Json:
+        if rung.pick is not None:
+            return space.change(incumbent, {rung.axis: rung.pick})
+        ranked = space.ranked(sorted(trials, key=lambda trial: trial.config != incumbent))  # it wins ties
+        if not ranked:
+            return incumbent
+        tolerance = self.tolerance if rung.tolerance is None else rung.tolerance
+        if tolerance is None:
+            return ranked[0].config
+        merits = [space.merit(trial) or 0 for trial in ranked]
+        # Rounded, so that a gap of exactly the tolerance counts as within it.
+        close = [
+            t for t, merit in zip(ranked, merits, strict=True) if round(merits[0] - merit, 12) <= tolerance
+        ]
+        return min(close, key=lambda trial: [trial.scores[cost] or 0 for cost in _COSTS]).config
+
+
+def _candidates(space: Space, rung: Rung, incumbent: Json) -> list[tuple[str, Json]]:
+    candidates: dict[str, tuple[str, Json]] = {}
+    for value in rung.values:
+        config = space.change(incumbent, {rung.axis: value})
+        candidates.setdefault(digest(config), (label(value), config))
+    if digest(incumbent) in candidates:
+        return list(candidates.values())
+    current = value_at(incumbent, f"{rung.axis}.name") or value_at(incumbent, rung.axis)
+    return [(label(current), incumbent), *candidates.values()]

@@ -1,0 +1,111 @@
+"""What every strategy offers. None keeps state, so a relaunch goes on exactly where the records end."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+from drsweep.metrics import higher_is_better
+from drsweep.options import Component, Json, option
+from drsweep.store.sweeps import Study, Trial
+
+MAX_TRIALS = 10_000
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*([smhd])(?:ec|econd|in|inute|r|our|ay)?s?\s*"
+
+
+@dataclass(frozen=True)
+class Space:
+    """What a strategy knows of its sweep."""
+
+    base: Json
+    seeds: tuple[int, ...]
+    objectives: tuple[str, ...]
+    change: Callable[[Json, Json], Json]
+    """A config and `{dotted key: value}` give the changed config, resolved."""
+
+    def merit(self, trial: Trial) -> float | None:
+        """A completed trial's first objective, signed so that more is better."""
+        score = trial.scores.get(self.objectives[0]) if trial.status == "completed" else None
+        return None if score is None else self.signed(score)
+
+    def signed(self, score: float) -> float:
+        return score if higher_is_better(self.objectives[0]) else -score
+
+    def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
+        """The trials that have a score, best first. Equal ones keep their order."""
+        scored = [(merit, trial) for trial in trials if (merit := self.merit(trial)) is not None]
+        return [trial for _, trial in sorted(scored, key=lambda pair: -pair[0])]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    config: Json
+    drawn: Json = field(default_factory=dict)
+    seeds: tuple[int, ...] | None = None
+    """The sweep's own, unless given."""
+    confirms: int | None = None
+
+
+class Example(NamedTuple):
+    place: str
+    changes: Json
+
+
+@dataclass(frozen=True)
+class Confirm:
+    top: int = option(3, "How many of the best trials to train again.", ge=1, le=100)
+    seeds: int = option(5, "How many fresh seeds each of them gets.", ge=1, le=100)
+
+
+@dataclass(frozen=True)
+class Strategy(Component, ABC, kind="strategy"):
+    trials: int | None = option(None, "Propose no more trials than this.", ge=1, le=MAX_TRIALS)
+    max_time: float | str | None = option(
+        None, "Propose no more trials after this long, over all launches: seconds, or `45m`, `2h30m`, `1d`."
+    )
+    confirm: Confirm | None = option(None, "After the search, rank its best trials again on fresh seeds.")
+
+    compares_trials: ClassVar[bool] = False
+    """Whether the scores so far steer the proposals."""
+
+    def __post_init__(self) -> None:
+        if self.max_seconds <= 0:
+            raise ValueError(f'max_time must be a time such as 90s, 45m or 2h30m, got "{self.max_time}".')
+
+    @property
+    def max_seconds(self) -> float:
+        if not isinstance(self.max_time, str):
+            return float("inf") if self.max_time is None else self.max_time
+        text = self.max_time.lower()
+        if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+            return 0
+        return sum(float(count) * _SECONDS_IN[unit] for count, unit in re.findall(_DURATION_PART, text))
+
+    @abstractmethod
+    def examples(self) -> Iterator[Example]:
+        """Changes to the base that between them use every value given, so that all can be checked early."""
+
+    @abstractmethod
+    def size(self, space: Space) -> int:
+        """The most trials that it can propose, whatever `trials` says."""
+
+    @abstractmethod
+    def foreseen(self, space: Space) -> list[Json]:
+        """The configs that it will propose whatever the scores are, in order."""
+
+    @abstractmethod
+    def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:
+        """The next trial, or None to wait for those that run. If none does, the search is over."""
+
+    def prunes(self, space: Space) -> bool:
+        """If so, a trial's other seeds wait until its first has finished."""
+        return False
+
+    def should_stop(self, space: Space, trial: Trial, trials: Sequence[Trial]) -> bool:
+        """Asked after each epoch of a trial's first seed."""
+        return False
+
+    def tables(self, space: Space, trials: Sequence[Trial]) -> list[Study]:
+        return []
