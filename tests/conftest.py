@@ -1,10 +1,12 @@
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from cluster.local import s3_server
 from drsweep.cli.app import main
 from drsweep.execution.cluster import connect
 from drsweep.progress import Progress
@@ -16,7 +18,7 @@ settings.load_profile("drsweep")
 # Commands would pick these up, and the tests would then use the developer's own store or cluster.
 REAL_DATA = os.environ.pop("DRSWEEP_DATA", None)
 for name in list(os.environ):
-    if name.startswith("AWS_") or name in ("DRSWEEP_STORE", "RAY_ADDRESS"):
+    if name.startswith("AWS_") or name in ("DRSWEEP_STORE", "DRSWEEP_ADDRESS", "RAY_ADDRESS"):
         del os.environ[name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
@@ -69,3 +71,21 @@ def drsweep(capsys):
         return Finished(ending.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """A real S3 server, which boto3 is pointed at."""
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS's `weed` is not on the PATH")
+    with s3_server(tmp_path_factory.mktemp("s3")) as server:
+        os.environ.update(server.environment)
+        yield server
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("DRSWEEP_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"nothing may be skipped here: {report.longrepr[2]}"
+    return report

@@ -1,23 +1,28 @@
 """The `drsweep` command."""
 
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from drsweep import __version__
+from drsweep.cli.launch import launch
 from drsweep.cli.leaderboard import leaderboard
 from drsweep.cli.report import report
+from drsweep.cli.status import status, stop
 from drsweep.errors import DrsweepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(launch)
+app.command()(status)
+app.command()(stop)
 app.command()(leaderboard)
 app.command()(report)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"drsweep {version('drsweep')}")
+        typer.echo(f"drsweep {__version__}")
         raise typer.Exit
 
 

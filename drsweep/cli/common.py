@@ -18,9 +18,13 @@ AddressOption = Annotated[
     str | None,
     typer.Option(
         "--address",
-        envvar="RAY_ADDRESS",
+        envvar=["DRSWEEP_ADDRESS", "RAY_ADDRESS"],
         help="A Ray cluster: auto, HOST:PORT, or http://HEAD:8265 to submit a job. Default: start one here.",
     ),
+]
+ProbeOption = Annotated[
+    str | None,
+    typer.Option("--probe", hidden=True, help="A key that the submitter of this job put in the store."),
 ]
 SetOption = Annotated[
     list[str] | None,

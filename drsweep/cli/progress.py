@@ -1,13 +1,19 @@
 """Progress on standard error: bars on a terminal, plain lines anywhere else."""
 
 import time
+from datetime import timedelta
 from types import TracebackType
 from typing import Self
 
 import rich.progress
-from rich.console import Console
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
 
-from drsweep.progress import Progress
+from drsweep.progress import Progress, SweepStatus
+from drsweep.results.axes import flatten, short_names, value_text
+from drsweep.store.sweeps import Trial
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -24,6 +30,7 @@ class TerminalProgress(Progress):
             redirect_stdout=False,
         )
         self._tasks: dict[str, rich.progress.TaskID] = {}
+        self._table = Live(console=self.console, auto_refresh=False, transient=True, redirect_stdout=False)
         self._last_line = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -31,6 +38,7 @@ class TerminalProgress(Progress):
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.close_bars()
+        self._table.stop()
 
     def note(self, text: str) -> None:
         self.console.print(text, soft_wrap=True)
@@ -45,8 +53,55 @@ class TerminalProgress(Progress):
             self._last_line = time.monotonic()
             self.note(f"{name}: {done:,} of {total:,}")
 
+    def sweep(self, status: SweepStatus) -> None:
+        if self.console.is_terminal:
+            self.close_bars()
+            self._table.start()
+            self._table.update(
+                Group(Text(_headline(status), style="bold"), _running_table(status)), refresh=True
+            )
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self.note(_headline(status))
+
     def close_bars(self) -> None:
         if self._tasks:
             self._bars.stop()
         while self._tasks:
             self._bars.remove_task(self._tasks.popitem()[1])
+
+
+def _headline(status: SweepStatus) -> str:
+    parts = [
+        f"{status.title}: {status.ended} of {status.planned} trials done",
+        f"{len(status.running)} running",
+    ]
+    if leader := status.leader:
+        parts.append(
+            f"best val {status.objective} {leader.scores[status.objective]:.3f} (trial {leader.number})"
+        )
+    if status.seconds_left is not None:
+        parts.append(f"about {timedelta(seconds=round(status.seconds_left))} left")
+    return ", ".join(parts)
+
+
+def _running_table(status: SweepStatus) -> Table:
+    table = Table(box=None, pad_edge=False, expand=True, header_style="dim")
+    for heading in ("trial", "seed", "epoch", f"val {status.objective}"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("config", no_wrap=True, ratio=1)
+    for run in status.running:
+        table.add_row(
+            str(run.trial.number),
+            str(run.seed),
+            f"{run.epoch}/{run.trial.config['epochs']}",
+            "" if run.best is None else f"{run.best:.3f}",
+            _settings(run.trial, status.axes),
+        )
+    return table
+
+
+def _settings(trial: Trial, axes: list[str]) -> str:
+    config = flatten(trial.config)
+    named = zip(axes, short_names(axes), strict=True)
+    return " ".join(f"{name}={value_text(config[axis])}" for axis, name in named if axis in config)

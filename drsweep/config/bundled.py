@@ -1,11 +1,12 @@
 """The sweep and hub files that ship with drsweep, and finding a file by path or by name."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from drsweep.errors import InputError, suggest
 
 Folder = Literal["search_spaces", "preprocessing_jobs"]
+FOLDERS: tuple[Folder, ...] = get_args(Folder)
 
 # A wheel holds the folders inside the package; a checkout holds them beside it.
 _PACKAGE = Path(__file__).resolve().parent.parent

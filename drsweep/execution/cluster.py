@@ -1,35 +1,81 @@
-"""Connecting to a Ray cluster, or starting one on this machine."""
+"""Connecting to a Ray cluster, or starting one on this machine.
+
+Ray is imported inside the functions: a local one must be prepared first, and many launches need none.
+"""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeGuard
 
-from drsweep.execution.local_ray import private_start, token_hint
+from drsweep.errors import InputError
+from drsweep.execution.local_ray import local_limits, private_start, token_hint
 from drsweep.progress import Progress
+
+_WORKER_SETTINGS = {
+    "NO_ALBUMENTATIONS_UPDATE": "1",  # or importing it calls out
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # Train moves from one state to the next only this often
+}
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+
+
+def is_job_address(address: str | None) -> TypeGuard[str]:
+    return address is not None and address.startswith(("http://", "https://"))
 
 
 @contextmanager
 def connect(address: str | None, progress: Progress) -> Iterator[None]:
     """Be connected to Ray inside the block. A connection that the caller already has is used as it is."""
-    os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
     import ray
 
     if ray.is_initialized():
         yield
         return
-    runtime_env = {"env_vars": {"HOME": str(Path.home())}}
     try:
-        with private_start():
-            context = ray.init(
-                address="local",
-                dashboard_host="127.0.0.1",
-                runtime_env=runtime_env,
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-            )
-        progress.note(f"Ray dashboard: http://{context.dashboard_url} (its token is in {token_hint()})")
+        progress.note(_start() if address in (None, "", "local") else _join(str(address)))
         yield
     finally:
         ray.shutdown()
+
+
+def on_this_node() -> Any:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+
+
+def this_node_resource() -> str:
+    import ray
+
+    return f"node:{ray.util.get_node_ip_address()}"
+
+
+def _start() -> str:
+    import ray
+
+    runtime_env = {"env_vars": {**_WORKER_SETTINGS, "HOME": str(Path.home())}}
+    with private_start():
+        context = ray.init(
+            address="local", dashboard_host="127.0.0.1", runtime_env=runtime_env, **local_limits(), **_QUIET
+        )
+    return f"Ray dashboard: http://{context.dashboard_url} (its token is in {token_hint()})"
+
+
+def _join(address: str) -> str:
+    import ray
+    from ray.exceptions import RayError
+
+    if "://" in address:
+        raise InputError(f"--address {address}: use auto, HOST:PORT, or the dashboard's http:// address.")
+    try:
+        context = ray.init(address=address, runtime_env={"env_vars": _WORKER_SETTINGS}, **_QUIET)
+    except (OSError, RayError, RuntimeError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(
+            f"--address {address}: cannot join the cluster. {cause} Try `drsweep doctor`."
+        ) from None
+    return (
+        f"Ray dashboard: http://{context.dashboard_url}" if context.dashboard_url else "Joined the cluster."
+    )

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from drsweep.errors import InputError
 
@@ -34,6 +35,21 @@ def private_start() -> Iterator[None]:
     home = _private_home()
     with _environment({"HOME": str(home)}):
         yield
+
+
+def local_limits() -> dict[str, Any]:
+    """Arguments of `ray.init` that keep to a Slurm allocation. Ray alone would take the whole node."""
+    limits = {}
+    cores = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    if cores:
+        limits["num_cpus"] = int(cores)
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or int(
+        os.environ.get("SLURM_MEM_PER_CPU", 0)
+    ) * int(cores or 0)
+    if megabytes:
+        limits["object_store_memory"] = megabytes * 2**20 // 10
+        limits["_memory"] = megabytes * 2**20 - limits["object_store_memory"]
+    return limits
 
 
 def token_hint() -> str:

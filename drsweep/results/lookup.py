@@ -14,9 +14,14 @@ def find_sweep(store: Store, reference: str | None) -> Revision:
         if revisions := [revision for name in names for revision in revisions_of(store, name)]:
             return launched_last(revisions)
         raise InputError(f"The store {store} holds no sweeps. Check --store, or launch one.")
-    path = Path(reference).expanduser()
-    if reference not in names and path.suffix.lower() in (".yaml", ".yml"):
-        from drsweep.config.yaml_file import read_mapping
+    return find_revision(store, reference if reference in names else name_in_file(reference))
 
-        reference = str(read_mapping(path).get("name") or path.stem)
-    return find_revision(store, reference)
+
+def name_in_file(reference: str) -> str:
+    """The sweep's name if `reference` is its file, or else `reference` itself."""
+    path = Path(reference).expanduser()
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return reference
+    from drsweep.config.yaml_file import read_mapping
+
+    return str(read_mapping(path).get("name") or path.stem)

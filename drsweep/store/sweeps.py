@@ -91,6 +91,8 @@ class SweepState(Record):
     planned_trials: int
     phase: Literal["running", "finished", "stopped"]
     """A launcher that was killed leaves `running`."""
+    seconds: float = 0
+    """Spent on the revision by all its launches."""
     studies: tuple[Study, ...] = ()
 
 

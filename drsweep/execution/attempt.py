@@ -1,0 +1,152 @@
+"""What one attempt at a run writes to the store."""
+
+import platform
+import socket
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+
+import torch
+
+from drsweep import __version__
+from drsweep.execution.job import Allocation, Job
+from drsweep.hub.load import HubArrays
+from drsweep.store import MissingKey, StoreError
+from drsweep.store.hubs import SplitName
+from drsweep.store.predictions import Predictions, encode_predictions
+from drsweep.store.records import new_attempt, now
+from drsweep.store.runs import (
+    Cost,
+    EpochRecord,
+    History,
+    RunFile,
+    RunRecord,
+    attempt_files,
+    attempt_key,
+    run_key,
+)
+from drsweep.training import loop
+from drsweep.training.grading import Graded
+
+_SECONDS_BETWEEN_SAVES = 2.0
+_MAX_SHARE_SAVING = 0.05
+
+
+class Attempt:
+    """Under DDP every worker has one, and only the first `writes`."""
+
+    def __init__(self, job: Job, allocation: Allocation, device: torch.device, writes: bool) -> None:
+        self._job, self._store, self._writes = job, job.store, writes
+        self._name = new_attempt()
+        self._epochs: list[EpochRecord] = []
+        self._lines: list[str] = []
+        self._older_checkpoints: list[str] = []
+        self._next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
+        self._provenance = {
+            "drsweep": __version__,
+            "python": platform.python_version(),
+            "torch": str(torch.__version__),
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+            "workers": allocation.workers,
+            "threads": allocation.cpus,
+        }
+        self.log(f"run {job.run} starts on {socket.gethostname()}: {self._provenance}")
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_save
+
+    def log(self, text: str) -> None:
+        if self._writes:
+            self._lines.append(f"{now():%Y-%m-%d %H:%M:%S} {text}")
+            print(f"{self._job.title}: {text}", flush=True)  # for Ray's dashboard
+
+    def last_checkpoint(self) -> bytes | None:
+        self._older_checkpoints = attempt_files(self._store, self._job.run, "checkpoint.pt")
+        for key in reversed(self._older_checkpoints):
+            with suppress(MissingKey):  # another sweep may be training the same run
+                return self._store.read(key)
+        return None
+
+    def resumed(self, history: Iterable[loop.Epoch]) -> None:
+        self._epochs = [EpochRecord(**asdict(epoch)) for epoch in history]
+        self.log(f"going on from the checkpoint after epoch {len(self._epochs)}")
+
+    def add_epoch(self, epoch: loop.Epoch) -> None:
+        self._epochs.append(EpochRecord(**asdict(epoch)))
+        shown = dict.fromkeys([self._job.objective, "accuracy", "auc"])
+        scores = [f"val {name} {score:.4f}" for name in shown if (score := epoch.val.get(name)) is not None]
+        self.log(f"epoch {epoch.number}: loss {epoch.loss:.4f}, {', '.join(scores)}, {epoch.seconds:.1f} s")
+
+    def save(self, checkpoint: Callable[[], bytes]) -> None:
+        if not self._writes:
+            return
+        started = time.monotonic()
+        self._write("checkpoint.pt", checkpoint())
+        self._write_history_and_log()
+        while self._older_checkpoints:
+            self._store.delete(self._older_checkpoints.pop())
+        took = time.monotonic() - started
+        self._next_save = time.monotonic() + max(_SECONDS_BETWEEN_SAVES, took / _MAX_SHARE_SAVING)
+
+    def give_up(self, why: str, keep_checkpoint: bool) -> None:
+        if not self._writes:
+            return
+        self.log(why)
+        with suppress(StoreError):  # it must not hide the cause
+            self._write_history_and_log()
+            if not keep_checkpoint:
+                self._delete_all("checkpoint.pt")
+
+    def finish(self, result: loop.Result, cost: loop.Cost, splits: Mapping[SplitName, HubArrays]) -> None:
+        if not self._writes:
+            return
+        job = self._job
+        self.log(f"finished: the best epoch is {result.best_epoch}")
+        predictions: dict[SplitName, Predictions] = {
+            "val": _predictions(splits["val"], result.val),
+            "test": _predictions(splits["test"], result.test),
+        }
+        self._write("predictions.parquet", encode_predictions(predictions))
+        self._write("weights.safetensors", result.weights)
+        self._write_history_and_log()
+        RunRecord(
+            id=job.run,
+            attempt=self._name,
+            hub=job.hub,
+            config=job.config,
+            seed=job.seed,
+            objective=job.objective,
+            best_epoch=result.best_epoch,
+            epochs=len(self._epochs),
+            val=result.val.scores,
+            test=result.test.scores,
+            thresholds=result.thresholds,
+            cost=Cost(**asdict(cost)),
+            train_seconds=sum(epoch.seconds for epoch in self._epochs),
+            provenance={**self._provenance, "precision": result.precision},
+            finished=now(),
+        ).create(self._store, run_key(job.run))
+        winner = RunRecord.read(self._store, run_key(job.run))
+        for name in ("checkpoint.pt", "weights.safetensors", "predictions.parquet"):
+            self._delete_all(name, but=None if name == "checkpoint.pt" else winner.file(name))
+
+    def _write(self, name: RunFile, content: bytes) -> None:
+        self._store.write(attempt_key(self._job.run, self._name, name), content)
+
+    def _write_history_and_log(self) -> None:
+        history = History(epochs=tuple(self._epochs), node=socket.gethostname(), written=now())
+        history.write(self._store, attempt_key(self._job.run, self._name, "history.json"))
+        self._write("log.txt", "".join(f"{line}\n" for line in self._lines).encode())
+
+    def _delete_all(self, name: RunFile, but: str | None = None) -> None:
+        for key in attempt_files(self._store, self._job.run, name):
+            if key != but:
+                self._store.delete(key)
+
+
+def _predictions(rows: HubArrays, graded: Graded) -> Predictions:
+    return Predictions(
+        rows.photo, rows.patient, rows.source, rows.labels, graded.predicted, graded.probabilities
+    )

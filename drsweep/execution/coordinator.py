@@ -1,0 +1,162 @@
+"""One launch of a revision: hands out jobs, hears back from them, and reports where it stands."""
+
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from drsweep.config.shareable import shareable_command, shareable_document
+from drsweep.execution.halt import Halt
+from drsweep.execution.identity import StoredSweep
+from drsweep.execution.job import Curve, Job, Outcome
+from drsweep.execution.ledger import Ledger
+from drsweep.progress import Progress, RunStatus, SweepStatus
+from drsweep.results.axes import varying
+from drsweep.store.records import now
+from drsweep.store.sweeps import Revision, SweepState, Trial
+
+MAX_LOSSES = 3
+"""A run whose workers go away this often, without gaining an epoch in between, has failed."""
+
+
+@dataclass
+class _Running:
+    job: Job
+    curve: Curve = ()
+
+
+class Coordinator:
+    """Tune's thread and the one that hears the workers both call it."""
+
+    def __init__(self, stored: StoredSweep, revision: Revision, halt: Halt, progress: Progress) -> None:
+        self.revision, self.halt = revision, halt
+        self._sweep, self._progress = stored.sweep, progress
+        self._axes = varying(self._sweep.examples)
+        self._lock = threading.RLock()
+        self._running: dict[str, _Running] = {}
+        self._losses: Counter[tuple[str, int]] = Counter()  # by run and the epoch that it had reached
+        self._furthest: Counter[str] = Counter()
+        self._started = self._state_saved = time.monotonic()
+        self._first_epoch: float | None = None
+        self._trials_trained = 0
+        earlier = revision.state()
+        self._earlier_seconds = earlier.seconds if earlier else 0
+        self._state = SweepState(
+            launched=now(),
+            command=shareable_command(self._sweep),
+            file=shareable_document(self._sweep),
+            planned_trials=self._sweep.planned_trials,
+            phase="running",
+        )
+        self._ledger = Ledger(stored, revision, self._announce)
+
+    @property
+    def trials(self) -> list[Trial]:
+        return self._ledger.trials
+
+    def has_work(self) -> bool:
+        job = self._ledger.next_job(self._may_search())
+        if job:
+            self._ledger.put_back(job)
+        return job is not None
+
+    def is_idle(self) -> bool:
+        return not self._running
+
+    def is_training(self) -> bool:
+        """Whether some run has an epoch that is worth saving."""
+        with self._lock:
+            return any(state.curve for state in self._running.values())
+
+    def next_job(self) -> Job | None:
+        with self._lock:
+            job = None if self.halt.reason else self._ledger.next_job(self._may_search())
+            if job:
+                self._running[job.run] = _Running(job)
+                self._save_state_now_and_then()
+            return job
+
+    def on_epoch(self, run: str, curve: Curve) -> bool:
+        """Whether the run should go on."""
+        with self._lock:
+            if run not in self._running:
+                return False
+            self._first_epoch = self._first_epoch or time.monotonic()
+            self._running[run].curve = curve
+            self._furthest[run] = max(self._furthest[run], len(curve))
+            self._ledger.record_curve(run, curve)
+            self._save_state_now_and_then()
+            return self._ledger.is_needed(run) and not self.halt.reason
+
+    def on_end(self, run: str, outcome: Outcome) -> None:
+        with self._lock:
+            job = self._running.pop(run).job
+            if outcome.kind == "lost":
+                self._losses[run, self._furthest[run]] += 1
+                if self.halt.reason or self._losses[run, self._furthest[run]] < MAX_LOSSES:
+                    self._progress.note(f"{job.title} lost its worker, and goes on from its last checkpoint.")
+                    self._ledger.put_back(job)
+                    return
+            self._ledger.record_outcome(job, outcome)
+
+    def save_state(self, ended: bool = False) -> None:
+        with self._lock:
+            unfinished = self.halt.reason or any(trial.status == "running" for trial in self.trials)
+            update = {
+                "phase": "running" if not ended else "stopped" if unfinished else "finished",
+                "seconds": self._seconds(),
+                "studies": tuple(self._ledger.tables()),
+            }
+            self.revision.save_state(self._state.model_copy(update=update))
+            self._state_saved = time.monotonic()
+
+    def show_status(self) -> None:
+        with self._lock:
+            space, planned = self._sweep.space, max(self._state.planned_trials, len(self.trials))
+            ended = sum(trial.status != "running" for trial in self.trials)
+            running = [
+                RunStatus(trial, state.job.seed, len(state.curve), self._best(state.curve))
+                for run, state in self._running.items()
+                for trial in self._ledger.trials_of(run)[:1]
+            ]
+            leader = next(iter(space.ranked(self.trials)), None)
+            left = self._seconds_left(planned - ended, running)
+        title, objective = str(self.revision), space.objectives[0]
+        self._progress.sweep(SweepStatus(title, objective, ended, planned, running, leader, left, self._axes))
+
+    def _best(self, curve: Curve) -> float | None:
+        return max(
+            (score for score in curve if score is not None), key=self._sweep.space.signed, default=None
+        )
+
+    def _seconds_left(self, trials_left: int, running: list[RunStatus]) -> float | None:
+        under_way = sum(run.epoch / run.trial.config["epochs"] / len(run.trial.seeds) for run in running)
+        done = self._trials_trained + under_way
+        if self._first_epoch is None or done < 0.5:
+            return None
+        at_this_pace = (time.monotonic() - self._first_epoch) / done * (trials_left - under_way)
+        return max(0, min(at_this_pace, self._sweep.strategy.max_seconds - self._seconds()))
+
+    def _seconds(self) -> float:
+        return self._earlier_seconds + time.monotonic() - self._started
+
+    def _may_search(self) -> bool:
+        return self._seconds() < self._sweep.strategy.max_seconds
+
+    def _save_state_now_and_then(self) -> None:
+        if time.monotonic() - self._state_saved > 3:
+            self.save_state()
+
+    def _announce(self, trial: Trial) -> None:
+        trained = any(run in self._furthest for run in trial.runs)
+        self._trials_trained += trained
+        objective = self._sweep.space.objectives[0]
+        if trial.status == "completed":
+            score = trial.scores[objective]
+            detail = f": val {objective} {'undefined' if score is None else f'{score:.3f}'}"
+            detail += "" if trained else " (from the store)"
+        elif trial.status == "pruned":
+            detail = f" after epoch {len(trial.curve)}"
+        else:
+            detail = f": {(trial.reason or '').partition(chr(10))[0]}"
+        self._progress.note(f"Trial {trial.number} {trial.status}{detail}")

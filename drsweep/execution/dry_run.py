@@ -1,0 +1,72 @@
+"""What a launch would do, found without Ray and without writing anything."""
+
+from drsweep.config.parse import OptionError
+from drsweep.config.sweep import Sweep
+from drsweep.execution.identity import StoredSweep
+from drsweep.execution.pretrained import stored_pretrained
+from drsweep.hub.plan import MissingDatasets, plan_hub
+from drsweep.options import Json
+from drsweep.progress import Progress
+from drsweep.results.axes import flatten, varying
+from drsweep.search.axes import label
+from drsweep.store import Store
+from drsweep.store.hubs import HubRecord, HubSummary
+from drsweep.store.runs import run_key
+from drsweep.store.sweeps import revisions_of
+
+
+def describe_launch(
+    sweep: Sweep, store: Store, data: str | None, progress: Progress
+) -> list[tuple[str, str]]:
+    """Lines of a heading and its text."""
+    space, resources, confirm = sweep.space, sweep.file.resources, sweep.strategy.confirm
+    lines = [
+        ("sweep", f"{sweep.name}: {sweep.strategy.name}, on validation {', '.join(space.objectives)}"),
+        ("base", ", ".join(f"{key}={label(value)}" for key, value in flatten(sweep.base).items())),
+    ]
+    examples = [flatten(config) for config in sweep.examples]
+    for axis in varying(sweep.examples):
+        values = dict.fromkeys(label(config[axis]) for config in examples if axis in config)
+        lines.append(("varies", f"{axis}: {', '.join(values)}"))
+    exact = len(sweep.strategy.foreseen(space)) >= sweep.search_trials
+    runs = sweep.search_trials * len(space.seeds)
+    count = f"{'' if exact else 'up to '}{runs:,}: {sweep.search_trials:,} trials × seeds {list(space.seeds)}"
+    if confirm:
+        count += f"; then {confirm.top * confirm.seeds} to confirm the best {confirm.top}"
+    gpus = "a GPU if there is one" if resources.gpus is None else f"{resources.gpus:g} GPU"
+    lines += [("runs", count), ("each run", f"{resources.workers} × ({resources.cpus} CPU, {gpus})")]
+
+    built: dict[str, HubSummary] = {}
+    for name, spec in sweep.hubs.items():
+        try:
+            hub = plan_hub(spec, data, store, progress)
+        except MissingDatasets:
+            lines.append(("hub", f"{name}: not built, and its datasets are not at hand (see --data)"))
+            continue
+        if isinstance(hub, HubRecord):
+            built[name] = hub.summary
+        lines.append(("hub", f"{name}: {'in the store' if name in built else 'to be built'}"))
+    if len(built) == len(sweep.hubs):
+        lines += _already_stored(StoredSweep(sweep, store, built, weights=stored_pretrained))
+    return lines
+
+
+def _already_stored(stored: StoredSweep) -> list[tuple[str, str]]:
+    sweep, store = stored.sweep, stored.store
+    wanted, revisions = stored.record().digest, revisions_of(store, sweep.name)
+    revision = next((revision for revision in revisions if revision.record.digest == wanted), None)
+    runs = {run for trial in (revision.trials() if revision else []) for run in trial.runs}
+    for config in sweep.strategy.foreseen(sweep.space)[: sweep.search_trials]:
+        runs |= _runs_of(stored, config)
+    finished = sum(store.exists(run_key(run)) for run in runs)
+    return [
+        ("revision", f"goes on with {revision}" if revision else f"starts {sweep.name}@{len(revisions) + 1}"),
+        ("in the store", f"{finished:,} of the {len(runs):,} runs that are known beforehand"),
+    ]
+
+
+def _runs_of(stored: StoredSweep, config: Json) -> set[str]:
+    try:
+        return {stored.job(config, seed).run for seed in stored.sweep.space.seeds}
+    except OptionError:
+        return set()

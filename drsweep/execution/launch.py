@@ -1,0 +1,136 @@
+"""A launch from start to end: check, build the hubs, run the trials, leave the leaderboard in the store."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from drsweep.config.shareable import shareable_command
+from drsweep.config.sweep import Sweep
+from drsweep.errors import DrsweepError, InputError
+from drsweep.execution.cluster import connect
+from drsweep.execution.coordinator import Coordinator
+from drsweep.execution.halt import Halt
+from drsweep.execution.identity import StoredSweep
+from drsweep.execution.job import Allocation
+from drsweep.execution.pretrained import store_pretrained
+from drsweep.hub.plan import HubPlan, MissingDatasets, plan_hub
+from drsweep.progress import Progress
+from drsweep.results.board import Leaderboard
+from drsweep.results.exports import render
+from drsweep.results.leaderboard import build_leaderboard
+from drsweep.store import Store
+from drsweep.store.hubs import HubRecord
+from drsweep.store.leases import hold_lease
+from drsweep.store.local import LocalStore
+from drsweep.store.sweeps import Revision, Trial, open_revision, revisions_of
+
+ACCEPTED = "The cluster can run this sweep"
+"""A launch that was submitted as a job can no longer be refused once it has said this."""
+
+
+@dataclass(frozen=True)
+class Launched:
+    revision: Revision
+    board: Leaderboard
+    failed: list[Trial]
+    stopped_by: str | None
+
+
+def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, progress: Progress) -> Launched:
+    hubs = plan_hubs(sweep, store, data, progress)
+    store.check_writable()
+    for model in {sweep.run_config(config).model for config in sweep.examples}:
+        store_pretrained(model, store, sweep.path.parent)
+    halt = Halt()
+    with (
+        hold_lease(store, sweep.name, halt.request, progress.note),
+        ExitStack() as on_exit,
+        _interruptible(halt),
+    ):
+        allocation = None
+        if not _was_launched_before(sweep, store, hubs):
+            needs_data = any(isinstance(hub, HubPlan) for hub in hubs.values())
+            allocation = on_exit.enter_context(
+                _cluster(sweep, store, data if needs_data else None, address, progress)
+            )
+        stored = StoredSweep(
+            sweep, store, {name: _built(hub, store, progress).summary for name, hub in hubs.items()}
+        )
+        revision = open_revision(store, stored.record())
+        progress.note(f"Sweep {revision}: up to {sweep.planned_trials} trials, in {store}")
+        coordinator = Coordinator(stored, revision, halt, progress)
+        if coordinator.has_work():
+            allocation = allocation or on_exit.enter_context(_cluster(sweep, store, None, address, progress))
+            _run_trials(coordinator, allocation)
+        else:
+            progress.note("Nothing is left to train.")
+            coordinator.save_state(ended=True)
+    board = build_leaderboard([revision])
+    store.write(revision.key("leaderboard.csv"), render(board, "csv"))
+    return Launched(
+        revision, board, [trial for trial in coordinator.trials if trial.status == "failed"], halt.reason
+    )
+
+
+def plan_hubs(
+    sweep: Sweep, store: Store, data: str | None, progress: Progress
+) -> dict[str, HubRecord | HubPlan]:
+    try:
+        return {name: plan_hub(spec, data, store, progress) for name, spec in sweep.hubs.items()}
+    except MissingDatasets as error:
+        now = shareable_command(sweep, trying_out=True)
+        raise InputError(f"{error}\n\nThis runs now, on synthetic photos:\n  {now}") from None
+
+
+def _was_launched_before(sweep: Sweep, store: Store, hubs: dict[str, HubRecord | HubPlan]) -> bool:
+    """If so it may need no Ray. If not, the cluster is checked before anything is stored."""
+    built = {name: hub.summary for name, hub in hubs.items() if isinstance(hub, HubRecord)}
+    if len(built) < len(hubs):
+        return False
+    wanted = StoredSweep(sweep, store, built).record().digest
+    return any(revision.record.digest == wanted for revision in revisions_of(store, sweep.name))
+
+
+def _built(hub: HubRecord | HubPlan, store: Store, progress: Progress) -> HubRecord:
+    if isinstance(hub, HubRecord):
+        return hub
+    from drsweep.hub.build import build_hub
+
+    return build_hub(hub, store, progress)
+
+
+@contextmanager
+def _cluster(
+    sweep: Sweep, store: Store, data: str | None, address: str | None, progress: Progress
+) -> Iterator[Allocation]:
+    with connect(address, progress):
+        from drsweep.execution.capacity import allocate, possible_nodes, present_nodes, workers_that_fit
+        from drsweep.execution.visibility import check_shared
+
+        present = present_nodes()
+        share = allocate(sweep.file.resources, possible_nodes() or present, shrink=sweep.smoke)
+        must_grow = workers_that_fit(present, share.cpus, share.gpus) < share.workers
+        each = f"{share.workers} × ({share.cpus} CPU, {share.gpus:g} GPU)"
+        if must_grow:
+            progress.note(f"Waiting for the autoscaler to add nodes: a run needs {each}.")
+        worker = {"num_cpus": share.cpus, "num_gpus": share.gpus}
+        check_shared(store, data, worker if must_grow and isinstance(store, LocalStore) else None)
+        progress.note(f"{ACCEPTED}: up to {share.parallel} at once, each on {each}.")
+        yield share
+
+
+def _run_trials(coordinator: Coordinator, allocation: Allocation) -> None:
+    from drsweep.execution.tuning import run_on_tune
+
+    with coordinator.halt.gently():
+        coordinator.save_state()
+        run_on_tune(coordinator, allocation)
+        coordinator.save_state(ended=True)
+
+
+@contextmanager
+def _interruptible(halt: Halt) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise DrsweepError(f"Stopped by {halt.reason or 'Ctrl-C'}. Launch again to go on.") from None

@@ -1,0 +1,126 @@
+"""Running a drsweep command on a cluster through Ray's Jobs API, with this copy of drsweep's code."""
+
+import logging
+import os
+import shlex
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import drsweep
+from drsweep.config.bundled import FOLDERS, bundled_files
+from drsweep.errors import DrsweepError, InputError
+from drsweep.progress import Progress
+from drsweep.store.records import new_attempt
+
+_POLL_SECONDS = 0.5
+
+
+class Parcel:
+    """The folder that travels with a job. It holds nothing from the environment, so no credentials."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._names: dict[Path, str] = {}
+        package = folder / "drsweep"
+        shutil.copytree(Path(drsweep.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+        for bundle in FOLDERS:
+            (package / "bundled" / bundle).mkdir(parents=True, exist_ok=True)
+            for path in bundled_files(bundle).values():
+                shutil.copyfile(path, package / "bundled" / bundle / path.name)
+
+    def add(self, path: Path) -> str:
+        """Pack a file, and give its path from the job's working folder."""
+        path = path.resolve()
+        if path not in self._names:
+            self._names[path] = f"files/{len(self._names)}/{path.name}"
+            target = self.folder / self._names[path]
+            target.parent.mkdir(parents=True)
+            shutil.copyfile(path, target)
+        return self._names[path]
+
+
+@contextmanager
+def new_parcel() -> Iterator[Parcel]:
+    with tempfile.TemporaryDirectory(prefix="drsweep-job-") as folder:
+        yield Parcel(Path(folder))
+
+
+def run_as_job(
+    address: str,
+    title: str,
+    arguments: Sequence[str],
+    parcel: Parcel,
+    progress: Progress,
+    leave_at: Callable[[str], bool] = lambda _line: False,
+) -> int | None:
+    """Follow the job's log, and give its exit code; or None after a line that `leave_at` accepts."""
+    job = f"drsweep-{title}-{new_attempt()}"
+    with _reaching(address):
+        client = _client(address)
+        client.submit_job(
+            submission_id=job,
+            entrypoint=shlex.join(["python", "-m", "drsweep", *arguments, "--address", "auto"]),
+            runtime_env={"working_dir": str(parcel.folder)},
+        )
+    progress.note(f"Submitted. Its page in the dashboard: {address.rstrip('/')}/#/jobs/{job}")
+    try:
+        return _follow(client, job, progress, leave_at)
+    except (KeyboardInterrupt, OSError, RuntimeError) as error:
+        why = "Left the job" if isinstance(error, KeyboardInterrupt) else f"Lost touch with {address}"
+        raise DrsweepError(
+            f"{why}. `drsweep status` tells how it goes on, and `drsweep stop` ends it."
+        ) from None
+
+
+def _client(address: str) -> Any:
+    os.environ["RAY_API_SERVER_ADDRESS"] = address  # or RAY_ADDRESS would win over --address
+    from ray.job_submission import JobSubmissionClient
+
+    logging.getLogger("ray").setLevel(logging.ERROR)
+    logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+    try:
+        return JobSubmissionClient(address)
+    finally:
+        del os.environ["RAY_API_SERVER_ADDRESS"]
+
+
+def _follow(client: Any, job: str, progress: Progress, leave_at: Callable[[str], bool]) -> int | None:
+    shown = 0
+    while True:
+        info = client.get_job_info(job)
+        *lines, _unfinished = client.get_job_logs(job).split("\n")
+        for line in lines[shown:]:
+            if "\tINFO job_manager.py" not in line and not line.startswith("Running entrypoint for job"):
+                progress.note(line)
+            if leave_at(line):
+                return None
+        shown = len(lines)
+        if info.status.is_terminal():
+            if info.driver_exit_code not in (0, 1, 2):
+                raise DrsweepError(
+                    f"The job ended early. {info.message.splitlines()[0]} Launch again to go on."
+                )
+            return int(info.driver_exit_code)
+        time.sleep(_POLL_SECONDS)
+
+
+@contextmanager
+def _reaching(address: str) -> Iterator[None]:
+    from ray.exceptions import AuthenticationError
+
+    try:
+        yield
+    except AuthenticationError:
+        raise InputError(
+            f"--address {address}: it wants a token. Put that in RAY_AUTH_TOKEN or ~/.ray/auth_token."
+        ) from None
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"--address {address}: {str(error).splitlines()[0].rstrip('.')}. Is the cluster up, and its "
+            "dashboard's port forwarded (`ray dashboard`, `kubectl port-forward`)?"
+        ) from None

@@ -1,0 +1,152 @@
+"""Running a coordinator's jobs on Ray Tune, one Tune trial a run."""
+
+import logging
+import os
+import tempfile
+import time
+import warnings
+from typing import Any, Self
+
+from ray import tune
+from ray.exceptions import RayTaskError
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.search import Searcher
+
+from drsweep.execution.cluster import this_node_resource
+from drsweep.execution.coordinator import Coordinator
+from drsweep.execution.job import Allocation, Job, Outcome, Report, crash
+from drsweep.execution.mailbox import serve
+
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the store is the only state
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new reporter prints a banner even at verbose=0
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+def run_on_tune(coordinator: Coordinator, allocation: Allocation) -> None:
+    os.environ.update(_TUNE_SETTINGS)
+    for name in ("ray.tune", "ray.air", "ray.train"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    if allocation.workers == 1:
+        bundle = {"CPU": allocation.cpus, "GPU": allocation.gpus}
+    else:
+        # Tune refuses an empty bundle, and any CPU taken here would be missing from Train's workers.
+        bundle = {this_node_resource(): 0.001}
+    bridge = _Bridge(coordinator)
+    with (
+        serve(coordinator.on_epoch, bridge.errors.append) as report,
+        tempfile.TemporaryDirectory(prefix="drsweep-tune-") as scratch,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        trainable = tune.with_parameters(TrainingRuns, report=report, allocation=allocation)
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, tune.PlacementGroupFactory([bundle])),
+            tune_config=tune.TuneConfig(
+                search_alg=_Proposer(bridge),
+                num_samples=-1,
+                max_concurrent_trials=allocation.parallel,
+                reuse_actors=True,
+                trial_name_creator=lambda trial: trial.config["job"].title,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name=str(coordinator.revision),
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_Listener(bridge)],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        )
+        try:
+            tuner.fit()
+        except _GraceIsOver:
+            return
+
+
+class TrainingRuns(tune.Trainable):
+    """An actor that trains run after run, and so imports torch only once."""
+
+    def setup(self, config: dict[str, Any], report: Report, allocation: Allocation) -> None:  # type: ignore[override]
+        self._report, self._allocation = report, allocation
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True
+
+    def step(self) -> dict[str, Any]:
+        # A crash is left to end the actor: after a CUDA error it would fail every run that followed.
+        if self._allocation.workers == 1:
+            from drsweep.execution.worker import train_alone as train
+        else:
+            from drsweep.execution.ddp import train_on_workers as train
+        return {"done": True, "outcome": train(self.config["job"], self._allocation, self._report)}
+
+
+class _GraceIsOver(Exception):
+    pass
+
+
+class _Bridge:
+    """Tune copies and pickles its searcher and callbacks. Through this, they still share one coordinator."""
+
+    def __init__(self, coordinator: Coordinator) -> None:
+        self.coordinator = coordinator
+        self.errors: list[Exception] = []
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _Proposer(Searcher):
+    def __init__(self, bridge: _Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+
+    def suggest(self, trial_id: str) -> Any:
+        coordinator = self._bridge.coordinator
+        if job := coordinator.next_job():
+            return {"job": job}
+        return Searcher.FINISHED if coordinator.is_idle() else None
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """`_Listener` hears of it, with the error."""
+
+    def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
+        """The store holds all that a relaunch needs."""
+
+
+class _Listener(tune.Callback):
+    def __init__(self, bridge: _Bridge) -> None:
+        self._bridge = bridge
+        self._next_status = 0.0
+
+    def on_step_begin(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
+        coordinator = self._bridge.coordinator
+        if self._bridge.errors:
+            raise self._bridge.errors[0]
+        if coordinator.halt.is_overdue or (coordinator.halt.reason and not coordinator.is_training()):
+            raise _GraceIsOver
+        if time.monotonic() > self._next_status:
+            self._next_status = time.monotonic() + 0.5
+            coordinator.show_status()
+
+    def on_trial_complete(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
+    ) -> None:
+        self._end(trial.config["job"], trial.last_result["outcome"])
+
+    def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
+        error = trial.get_pickled_error() or trial.get_error()
+        text = error.traceback_str if isinstance(error, RayTaskError) else str(error)
+        self._end(trial.config["job"], crash(text, worker_died=not isinstance(error, RayTaskError)))
+
+    def _end(self, job: Job, outcome: Outcome) -> None:
+        try:
+            self._bridge.coordinator.on_end(job.run, outcome)
+        except Exception as error:  # Tune would take it for the trial's own, and carry on
+            self._bridge.errors.append(error)

@@ -1,0 +1,83 @@
+"""Training one job: the same code alone, on each DDP worker, and under a debugger."""
+
+import traceback
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import torch
+import torch.distributed as dist
+
+from drsweep.config.parse import parse
+from drsweep.execution.attempt import Attempt
+from drsweep.execution.job import Allocation, Job, Outcome, Report
+from drsweep.execution.pretrained import local_pretrained
+from drsweep.hub.load import cache_folder, load_hub
+from drsweep.store.hubs import read_hub
+from drsweep.store.runs import find_run
+from drsweep.training.config import RunConfig
+from drsweep.training.loop import Data, Diverged, Infeasible, Photos, Trainer
+
+T = TypeVar("T")
+
+
+def train_alone(job: Job, allocation: Allocation, report: Report) -> Outcome:
+    return train(job, allocation, report, torch.device("cuda" if allocation.gpus else "cpu"))
+
+
+def train(job: Job, allocation: Allocation, report: Report, device: torch.device) -> Outcome:
+    torch.set_num_threads(allocation.cpus)
+    if _on_rank_zero(lambda: find_run(job.store, job.run) is not None):
+        return Outcome("finished")  # by another sweep, since this job was queued
+    attempt = Attempt(job, allocation, device, writes=_is_rank_zero())
+    try:
+        return _train(job, attempt, report, device)
+    except (Infeasible, Diverged) as error:
+        outcome = Outcome("infeasible" if isinstance(error, Infeasible) else "diverged", str(error))
+        attempt.give_up(f"{outcome.kind}: {error}", keep_checkpoint=False)
+        return outcome
+    except Exception:
+        attempt.give_up(traceback.format_exc(), keep_checkpoint=True)
+        raise
+
+
+def _train(job: Job, attempt: Attempt, report: Report, device: torch.device) -> Outcome:
+    config, hub = parse(RunConfig, job.config), read_hub(job.store, job.hub)
+    splits = load_hub(job.store, hub, config.image_size)
+    photos = {name: Photos(split.images, split.labels, split.photo) for name, split in splits.items()}
+    features = cache_folder() / "features" / f"{job.hub}-{config.image_size}px"
+    data = Data(photos["train"], photos["val"], photos["test"], hub.summary.classes, features)
+    pretrained = local_pretrained(job.store, job.pretrained) if job.pretrained else None
+    trainer = Trainer(config, data, job.seed, job.objective, device, pretrained)
+    if checkpoint := _on_rank_zero(attempt.last_checkpoint):
+        try:
+            trainer.restore(checkpoint)
+            attempt.resumed(trainer.history)
+        except ValueError as error:
+            attempt.log(f"starting over, as the checkpoint is damaged: {error}")
+
+    def may_go_on() -> bool:
+        return report(job.run, [epoch.val[job.objective] for epoch in trainer.history])
+
+    # A run that another sweep pruned may be pruned again where it stands, at no cost.
+    going_on = not trainer.history or _on_rank_zero(may_go_on)
+    while going_on and not trainer.finished:
+        attempt.add_epoch(trainer.run_epoch())
+        going_on = _on_rank_zero(may_go_on)
+        if not trainer.finished and (not going_on or attempt.is_due):
+            attempt.save(trainer.checkpoint)
+    if not trainer.finished:
+        return Outcome("stopped")
+    attempt.finish(trainer.result(), trainer.cost, splits)
+    return Outcome("finished")
+
+
+def _is_rank_zero() -> bool:
+    return not dist.is_initialized() or dist.get_rank() == 0
+
+
+def _on_rank_zero(decide: Callable[[], T]) -> T:
+    """All workers get the first one's answer, so that they stay in step."""
+    answer = [decide() if _is_rank_zero() else None]
+    if dist.is_initialized():
+        dist.broadcast_object_list(answer)
+    return cast(T, answer[0])

@@ -1,0 +1,50 @@
+"""One line for each revision in a store."""
+
+from collections import Counter
+
+from drsweep.metrics import higher_is_better
+from drsweep.store import Store
+from drsweep.store.hubs import HubSummary
+from drsweep.store.leases import live_lease
+from drsweep.store.sweeps import Revision, launched_last, revisions_of, sweep_names
+
+
+def overview(store: Store) -> list[dict[str, str]]:
+    rows = []
+    for name in sweep_names(store):
+        if revisions := revisions_of(store, name):
+            active = launched_last(revisions) if live_lease(store, name) else None
+            rows += [_describe(revision, is_active=revision is active) for revision in revisions]
+    return rows
+
+
+def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
+    state, trials, objective = revision.state(), revision.trials(), revision.record.objectives[0]
+    phase: str = state.phase if state else "not started"
+    if phase == "running" and not is_active:
+        phase = "interrupted"
+    counts = Counter(
+        "unfinished" if trial.status == "running" and phase != "running" else trial.status for trial in trials
+    )
+    confirmed = {
+        row.trial for s in (state.studies if state else ()) if s.kind == "confirmation" for row in s.rows
+    }
+    contenders = [t for t in trials if t.number in confirmed and t.status == "completed"] or [
+        trial for trial in trials if trial.confirms is None
+    ]
+    scores = [score for trial in contenders if (score := trial.scores.get(objective)) is not None]
+    comparable = len({hub.summary.val_digest for hub in revision.record.hubs.values()}) == 1
+    best = (max if higher_is_better(objective) else min)(scores) if scores and comparable else None
+    return {
+        "sweep": str(revision),
+        "hub": ", ".join(_hub_name(hub.summary) for hub in revision.record.hubs.values()),
+        "state": phase,
+        "trials": ", ".join(f"{count} {status}" for status, count in sorted(counts.items())),
+        "planned": str(state.planned_trials) if state else "",
+        "best val": "" if best is None else f"{objective} {best:.3f}",
+        "launched": f"{state.launched.astimezone():%Y-%m-%d %H:%M}" if state else "",
+    }
+
+
+def _hub_name(hub: HubSummary) -> str:
+    return hub.name + (" (synthetic)" if hub.synthetic else "") + (" (leaky)" if hub.leaky else "")

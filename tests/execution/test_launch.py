@@ -1,0 +1,101 @@
+"""`drsweep launch` on a real Ray."""
+
+import ipaddress
+import json
+import subprocess
+import sys
+import time
+
+import psutil
+
+from drsweep.store.runs import attempt_files, find_run
+from drsweep.store.sweeps import find_revision
+from tests.execution.conftest import write_sweep
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not come to pass"
+        time.sleep(0.05)
+    return result
+
+
+def test_a_search_on_retinamnist_beats_the_majority_class(drsweep, ray_cluster, real_data, store):
+    arguments = ["launch", "cct", "--hub", "retinamnist", "--data", real_data, "--store", store]
+    arguments += [
+        "--set",
+        "search.trials=3",
+        "--set",
+        "base.epochs=10",
+        "--set",
+        "search.axes.image_size=[16]",
+    ]
+    first = drsweep(*arguments)
+    assert first.code == 0, first.err
+    assert "majority" in first.out
+    rows = json.loads(drsweep("leaderboard", "cct", "--format", "json", "--store", store).out)
+    assert rows[0]["val_qwk"] > 0.4
+    assert store.exists("sweeps/cct/1/leaderboard.csv")
+
+    files = store.entries("runs")
+    again = drsweep(*arguments)
+    assert (again.out, store.entries("runs")) == (first.out, files)
+    assert "Nothing is left to train" in again.err
+    assert "finished" in drsweep("status", "--store", store).out
+    assert "goes on with cct@1" in drsweep(*arguments, "--dry-run").out
+
+
+def test_more_workers_than_the_cluster_has_stores_no_sweep(drsweep, ray_cluster, store, tmp_path):
+    result = drsweep("launch", write_sweep(tmp_path, resources={"workers": 1000}), "--store", store)
+    assert result.code == 2
+    assert "has room for" in result.err
+    assert store.children("sweeps") == []
+
+
+def test_a_killed_launch_leaves_nothing_running_and_ends_with_the_same_weights(
+    drsweep, begin, store, tmp_path
+):
+    base = {"epochs": 150}
+    command = [
+        sys.executable,
+        "-m",
+        "drsweep",
+        "launch",
+        write_sweep(tmp_path, base=base),
+        "--store",
+        store.url,
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launcher:
+        try:
+            wait_for(lambda: any(entry.key.endswith("checkpoint.pt") for entry in store.entries("runs")))
+            family = psutil.Process(launcher.pid).children(recursive=True)
+            listening = [
+                ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:"))
+                for connection in psutil.net_connections()
+                if connection.status == "LISTEN" and connection.pid in {each.pid for each in family}
+            ]
+        finally:
+            launcher.kill()
+        wait_for(lambda: not any(map(is_at_work, family)))
+        said = launcher.stderr.read().splitlines()
+    assert listening
+    assert all(address.is_loopback for address in listening)
+    assert all(line.startswith(("Ray dashboard", "The cluster", "Sweep", "study@1")) for line in said), said
+    assert "interrupted" in drsweep("status", "--store", store).out
+
+    (run,) = find_revision(store, "study").trials()[0].runs
+    assert attempt_files(store, run, "checkpoint.pt")
+    assert begin(base=base).run().epochs[0][1] > 1
+    resumed = store.read(find_run(store, run).file("weights.safetensors"))
+    for entry in store.entries("runs"):
+        store.delete(entry.key)
+    assert begin(base=base, name="unbroken").run().epochs[0][1] == 1
+    assert store.read(find_run(store, run).file("weights.safetensors")) == resumed
+
+
+def is_at_work(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

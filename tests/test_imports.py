@@ -1,0 +1,65 @@
+"""Which packages may know of which."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parent.parent / "drsweep"
+
+
+def imports_under(folder):
+    found = {}
+    for path in (PACKAGE / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                found.setdefault(path.relative_to(PACKAGE).as_posix(), set()).update(
+                    f"{prefix}{alias.name}." for alias in node.names
+                )
+    return found
+
+
+def files_importing(folder, *packages):
+    prefixes = tuple(f"{package}." for package in packages)
+    return {
+        file for file, names in imports_under(folder).items() if any(n.startswith(prefixes) for n in names)
+    }
+
+
+def loaded_after(code):
+    script = (
+        f"import sys\ntry:\n    {code}\nexcept SystemExit as end: assert not end.code\nprint(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    return set(done.stdout.splitlines()[-1].split())
+
+
+def test_only_execution_and_hub_building_import_ray():
+    files = files_importing(".", "ray")
+    assert files
+    assert [file for file in files if not file.startswith(("execution/", "hub/build"))] == []
+
+
+def test_training_and_models_run_on_a_bare_machine():
+    strangers = ("ray", "pydantic", "drsweep.store", "drsweep.hub", "drsweep.config", "drsweep.execution")
+    assert files_importing("training", *strangers) == files_importing("models", *strangers) == set()
+    assert loaded_after("import drsweep.training.loop").isdisjoint(strangers)
+
+
+def test_search_and_results_load_neither_ray_nor_torch():
+    files = [*imports_under("search"), *imports_under("results")]
+    modules = [
+        f"drsweep.{file.removesuffix('.py').replace('/', '.').removesuffix('.__init__')}" for file in files
+    ]
+    assert loaded_after(f"import {', '.join(modules)}").isdisjoint({"ray", "torch"})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [(["--help"], {"ray", "torch", "numpy"}), (["launch", "cct", "--dry-run"], {"ray"})],
+)
+def test_commands_load_only_what_they_need(arguments, unwanted):
+    assert loaded_after(f"from drsweep.cli.app import main; main({arguments})").isdisjoint(unwanted)
