@@ -55,6 +55,12 @@ class Table:
         )
 
     @cached_property
+    def baselines(self) -> dict[str, SweepHub]:
+        """By name. Hubs that balance their training photos differently may differ in their majority class."""
+        hubs = list({repr((hub.majority_val, hub.summary.test_digest)): hub for hub in self.hubs}.values())
+        return {f"majority ({hub.summary.name})" if len(hubs) > 1 else "majority": hub for hub in hubs}
+
+    @cached_property
     def sweeps(self) -> list[str]:
         return list(dict.fromkeys(str(row.entry.revision) for row in self.rows))
 

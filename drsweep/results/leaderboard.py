@@ -28,7 +28,8 @@ def build_leaderboard(
     groups = [rank(group, objectives) for group in comparable_groups(entries)]
     tables = [_cut(table, top) for table in _tables(sweeps, groups)]
     if len(sweeps) == 1 and revisions[0].record.strategy == "grid":
-        _add_effects(tables, entries)
+        cells = [entry for entry in entries if entry.trial.confirms is None]
+        _add_effects([table for table in tables if table.kind == "ranking"], cells)
     splits: tuple[Split, ...] = ("val", "test") if test else ("val",)
     for split in splits:
         evidence = Evidence(objectives[0], split)
@@ -48,11 +49,14 @@ def _check_objectives(revisions: Sequence[Revision], objectives: Sequence[str]) 
 
 
 def _tables(sweeps: Sequence[Sweep], groups: Sequence[Sequence[Entry]]) -> list[Table]:
-    if len(sweeps) == 1:
-        tables = [table for study in sweeps[0].studies for table in _study_tables(sweeps[0], study)]
-        labels = {}
-    else:
-        tables, labels = [], {entry: label for sweep in sweeps for entry, label in _labels(sweep).items()}
+    tables: list[Table] = []
+    labels: dict[Entry, str] = {}
+    for sweep in sweeps:
+        for study in sweep.studies:
+            if len(sweeps) == 1:
+                tables += _study_tables(sweep, study)
+            elif study.kind != "ladder":  # whose labels mean nothing outside their study
+                labels |= _labels(sweep, study)
     placed = {row.entry for table in tables for row in table.rows}
     for group in groups:
         for superseded, title in ((False, "Other trials" if placed else "Leaderboard"), (True, "The search")):
@@ -64,14 +68,13 @@ def _tables(sweeps: Sequence[Sweep], groups: Sequence[Sequence[Entry]]) -> list[
 
 
 def _study_tables(sweep: Sweep, study: Study) -> list[Table]:
-    # The records of a running sweep are read one after the other, so a study may be ahead of its trials.
-    labels = {sweep.entries[row.trial]: row.label for row in study.rows if row.trial in sweep.entries}
+    labels = _labels(sweep, study)
     tables = []
     for group in comparable_groups(labels):
         if study.kind == "confirmation":
             group.sort(key=_place)
         numbered: dict[int | None, Entry] = {entry.trial.number: entry for entry in group}
-        rows = [Row(entry, label_without_paths(labels[entry])) for entry in group]
+        rows = [Row(entry, labels[entry]) for entry in group]
         reference = numbered.get(study.reference)
         if reference is None or reference.trial.status in ("diverged", "infeasible"):
             reference = _leader(group)  # the stated one will never have a score
@@ -79,10 +82,11 @@ def _study_tables(sweep: Sweep, study: Study) -> list[Table]:
     return tables
 
 
-def _labels(sweep: Sweep) -> dict[Entry, str]:
-    """The names of rows that make sense outside their study."""
-    rows = [row for study in sweep.studies if study.kind != "ladder" for row in study.rows]
-    return {sweep.entries[r.trial]: label_without_paths(r.label) for r in rows if r.trial in sweep.entries}
+def _labels(sweep: Sweep, study: Study) -> dict[Entry, str]:
+    # The records of a running sweep are read one after the other, so a study may be ahead of its trials.
+    rows = [row for row in study.rows if row.trial in sweep.entries]
+    suffix = " again" if study.kind == "confirmation" else ""
+    return {sweep.entries[row.trial]: label_without_paths(row.label) + suffix for row in rows}
 
 
 def _place(entry: Entry) -> float:

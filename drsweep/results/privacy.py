@@ -12,6 +12,7 @@ _PHOTO = r"\.(?:jpe?g|png|tiff?|bmp|webp|dcm)\b"
 _PATH = re.compile(
     rf"(?<![^\s'\"`=:,(\[{{])(?:{_ROOTED}|[^\s'\"]*(?:[\\/][^\s'\"]*{_SUFFIX}|{_PHOTO}))", re.I
 )
+_PATH_IN_LABEL = re.compile(rf"{_PATH.pattern}.*?(?=, \w+: |\)\]|\)?$)", re.I)
 
 
 def config_without_paths(value: Any) -> Any:
@@ -21,14 +22,18 @@ def config_without_paths(value: Any) -> Any:
     if isinstance(value, list):
         return [config_without_paths(item) for item in value]
     if isinstance(value, str) and (_PATH.match(value) or re.search(rf"[\\/].*{_SUFFIX}$", value)):
-        name = re.split(r"[\\/]", value.rstrip("\\/"))[-1]
-        return f"{name}#{digest(value)[:4]}"
+        return _file_name(value)
     return value
 
 
 def label_without_paths(label: str) -> str:
-    path = _PATH.search(label)
-    return label[: path.start()] + config_without_paths(label[path.start() :]) if path else label
+    """A path ends with the label, or with its option in one like `timm (weights: /a/b.pt, head: mlp)`."""
+    return _PATH_IN_LABEL.sub(lambda path: _file_name(path[0]), label)
+
+
+def _file_name(path: str) -> str:
+    name = re.split(r"[\\/]", path.rstrip("\\/"))[-1]
+    return f"{name}#{digest(path)[:4]}"
 
 
 def reason_without_paths(reason: str) -> str:

@@ -10,7 +10,6 @@ from drsweep.results.axes import flatten, varying
 from drsweep.results.board import Effect, Leaderboard, Row, Table
 from drsweep.results.comparisons import Comparison
 from drsweep.results.entries import Entry, Split
-from drsweep.results.layout import distinct_baselines
 from drsweep.store.hubs import HubSummary
 
 Columns = dict[str, list[object]]
@@ -100,7 +99,7 @@ def _row_record(board: Leaderboard, table: Table, row: Row, axes: list[str]) -> 
 
 
 def _baseline_records(board: Leaderboard, table: Table) -> Iterator[Json]:
-    for label, hub in distinct_baselines(table).items():
+    for label, hub in table.baselines.items():
         majority = {"val": hub.majority_val, "test": hub.majority_test}
         scores = {
             f"{split}_{name}": score for split in board.splits for name, score in majority[split].items()

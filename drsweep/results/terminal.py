@@ -9,7 +9,8 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from drsweep.results.board import Leaderboard
-from drsweep.results.layout import GAP, Column, Grid, grids, has_content, panels, shared_notes
+from drsweep.results.grids import grids
+from drsweep.results.layout import GAP, Column, Grid, has_content, panels, shared_notes
 from drsweep.results.wording import summary
 
 _GAP = " " * GAP

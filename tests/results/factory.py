@@ -254,9 +254,9 @@ def ladder(store, name="steps", **options):
 
 def ablation(store, labels=("No SE", "Wider"), name="parts", **options):
     sweep = Sweep(store, name, "ablation", **options)
-    rows = {"base": sweep.add({}, 0.6, (0, 1, 2))}
+    rows = {"base": sweep.add({"model.kernel": 9}, 0.6, (0, 1, 2))}
     for index, label in enumerate(labels):
-        rows[label] = sweep.add({"model.kernel": 4 + index}, 0.6 if index else 3.0, (0, 1, 2))
+        rows[label] = sweep.add({"model.kernel": 10 + index}, 0.6 if index else 3.0, (0, 1, 2))
     sweep.study("ablation", "Ablation", rows, rows["base"])
     return sweep
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from drsweep.results.axes import flatten, short_names, varying
@@ -42,6 +44,11 @@ def test_a_path_in_a_config_leaves_only_its_files_name(path):
     (shown,) = config_without_paths({"model": {"weights": [path]}})["model"]["weights"]
     assert shown.startswith("w")
     assert "secret" not in label_without_paths(f"weights: {path}")
+
+
+def test_a_label_keeps_what_stands_around_its_paths():
+    label = label_without_paths("timm (weights: /my secret (old)/a.pt, head: /secret/b.pt, frozen: true)")
+    assert re.fullmatch(r"timm \(weights: a.pt#\w{4}, head: b.pt#\w{4}, frozen: true\)", label)
 
 
 def test_two_files_of_one_name_stay_apart():

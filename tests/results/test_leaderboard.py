@@ -204,6 +204,15 @@ def test_a_missing_cell_drops_its_partner_from_a_main_effect(store):
     assert [(off.trial.number, on.trial.number) for off, on in pairs] == [(3, 2), (5, 4), (7, 6)]
 
 
+def test_finalists_do_not_enter_a_grids_main_effects(store):
+    sweep = factory.switch_grid(store)
+    again = sweep.add({"model.se": True, "model.local": False}, seeds=(5, 6), confirms=0)
+    sweep.study("confirmation", "Finalists", {"trial 0": again})
+    finalists, grid = build_leaderboard([sweep.revision]).tables
+    assert finalists.effects == []
+    assert {entry.trial.number for entry in grid.effects[0].switch.weights()} == set(range(8))
+
+
 def test_a_running_ladder_shows_what_there_is(store, rows, leaderboard):
     sweep = Sweep(store, strategy="ladder")
     waiting = sweep.add({"model.kernel": 1}, status="running")

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from drsweep.results.board import Leaderboard
-from drsweep.results.layout import Column, Grid, grids, has_content, panels
+from drsweep.results.grids import grids
+from drsweep.results.layout import Column, Grid, has_content, panels
 from drsweep.results.wording import summary
 
 # What fits on a page. Beyond these, a table goes on in a second block or a second float.

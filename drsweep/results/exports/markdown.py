@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from drsweep.results.board import Leaderboard
-from drsweep.results.layout import Column, Grid, grids
+from drsweep.results.grids import grids
+from drsweep.results.layout import Column, Grid
 from drsweep.results.wording import summary
 
 # What is harmless where it stands is left alone, so that the file reads well as text too.

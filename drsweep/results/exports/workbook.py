@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from drsweep.results.board import Leaderboard
-from drsweep.results.layout import grids
+from drsweep.results.grids import grids
 from drsweep.results.records import Columns, effect_records, table_records
 from drsweep.results.wording import one_line, summary
 

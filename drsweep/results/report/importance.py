@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 from drsweep.results.entries import Entry
+from drsweep.results.privacy import label_without_paths
 
 MIN_TRIALS = 8
 _GOOD_TRIALS = 5  # Optuna's advice for a stable estimate
@@ -38,4 +39,5 @@ def importances(entries: Sequence[Entry]) -> dict[str, float]:
         warnings.simplefilter("ignore", UserWarning)  # about conditional axes that were rarely drawn
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=(good - 0.5) / len(drawn))
         shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
-    return dict(sorted(shares.items(), key=lambda item: (-item[1], item[0])))
+    names = sorted(shares, key=lambda name: (-shares[name], name))
+    return {label_without_paths(name): shares[name] for name in names}

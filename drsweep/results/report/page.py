@@ -12,7 +12,8 @@ from drsweep.options import Json
 from drsweep.results import wording
 from drsweep.results.board import Leaderboard
 from drsweep.results.entries import Entry, comparable_groups
-from drsweep.results.layout import grids, has_content, panels, shared_notes
+from drsweep.results.grids import grids
+from drsweep.results.layout import has_content, panels, shared_notes
 from drsweep.results.privacy import config_without_paths
 from drsweep.results.report import findings, search_figures, study_figures, winner_figures
 from drsweep.results.report.drawing import Picture, style
