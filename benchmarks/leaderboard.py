@@ -1,9 +1,10 @@
 """How long `drsweep leaderboard` takes, from the process's start, as a sweep grows.
 
-    python -m benchmarks.leaderboard
+    TMPDIR=/dev/shm python -m benchmarks.leaderboard
 
 Each sweep is a search over 13 axes with one run a trial, which is the most trials that so many runs can
 make. Its runs are copies of a dozen simulated ones, each under its own id and with its own config.
+The largest has 300,000 files, which take minutes to write and delete unless TMPDIR is in memory.
 """
 
 import argparse
@@ -22,11 +23,20 @@ from tests.results import factory
 REPEATS = 3
 
 
+def full_size(trial):
+    """With a curve of 100 epochs and notes on 13 axes, as a real trial's record has."""
+    notes = {
+        kind: {f"axis_{i}": each["optimizer.lr"] for i in range(13)} for kind, each in trial.drawn.items()
+    }
+    return trial.model_copy(update={"curve": trial.curve * 25, "drawn": notes})
+
+
 def write_sweep(folder, runs, photos):
     """Past the store's interface, whose care to sync each file would take minutes."""
     store, hubs = open_store(str(folder)), [factory.Hub(photos=photos)]
     models = factory.search(store, "models", trials=15, hubs=hubs).trials
     models = [(trial, find_run(store, trial.runs[0])) for trial in models if trial.status == "completed"]
+    models = [(full_size(trial), run) for trial, run in models]
     revision = factory.Sweep(store, "timed", hubs=hubs).revision
     (folder / revision.key("trials")).mkdir()
     for number in range(runs):
@@ -62,7 +72,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             write_sweep(Path(folder), runs, arguments.photos)
             taken = seconds(folder)
-        print(f"{runs:7,}  {taken:7.2f}" + (f"  {taken / previous:.1f}" if previous else ""), flush=True)
+            print(f"{runs:7,}  {taken:7.2f}" + (f"  {taken / previous:.1f}" if previous else ""), flush=True)
         previous = taken
 
 

@@ -41,7 +41,7 @@ TopOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep ea
 
 
 def leaderboard(
-    sweeps: Annotated[list[str] | None, typer.Argument(metavar="[SWEEP]...", help=SWEEP_HELP)] = None,
+    sweeps: Annotated[list[str] | None, typer.Argument(metavar="SWEEP", help=SWEEP_HELP)] = None,
     format: Annotated[
         Format | None,
         typer.Option(case_sensitive=False, metavar="FORMAT", help=f"One of {', '.join(Format)}."),

@@ -12,7 +12,7 @@ from drsweep.errors import InputError
 
 
 def report(
-    sweep: Annotated[str | None, typer.Argument(metavar="[SWEEP]", help=SWEEP_HELP)] = None,
+    sweep: Annotated[str | None, typer.Argument(metavar="SWEEP", help=SWEEP_HELP)] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: NAME-report.html.")] = None,
     test: TestOption = False,
     top: TopOption = 50,
