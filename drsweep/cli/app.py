@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 from drsweep import __version__
+from drsweep.cli.audit import audit
 from drsweep.cli.launch import launch
 from drsweep.cli.leaderboard import leaderboard
+from drsweep.cli.prepare import prepare
 from drsweep.cli.report import report
 from drsweep.cli.status import status, stop
 from drsweep.errors import DrsweepError
@@ -18,6 +20,8 @@ app.command()(status)
 app.command()(stop)
 app.command()(leaderboard)
 app.command()(report)
+app.command()(prepare)
+app.command()(audit)
 
 
 def _print_version(asked: bool) -> None:

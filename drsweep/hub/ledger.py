@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from drsweep.hub import parquet
+from drsweep.hub.matching import Matches
 from drsweep.hub.photos import SPLITS, Photo, Rejected
 from drsweep.hub.selection import Selection
 from drsweep.hub.survey import Finding
@@ -21,6 +22,7 @@ class Line(NamedTuple):
     """Why it has none."""
     copy_group: str | None = None
     """The first id of its group of copies."""
+    look_alike_group: str | None = None
     sha256: str = ""
     signature: bytes = b""
 
@@ -32,22 +34,28 @@ class Line(NamedTuple):
 def ledger_of(
     photos: Sequence[Photo],
     findings: Mapping[str, Finding],
-    copies: Sequence[Sequence[str]],
+    matches: Matches,
     selection: Selection,
     rejected: Sequence[Rejected],
 ) -> list[Line]:
-    groups = {photo_id: ids[0] for ids in copies for photo_id in ids}
     lines = {}
     for photo in photos:
         sha256, signature, _ = findings[photo.id]
-        group = groups.get(photo.id)
-        lines[photo.id] = Line(photo.id, photo.label, photo.patient, (0, 0, 0), "", group, sha256, signature)
+        lines[photo.id] = Line(photo.id, photo.label, photo.patient, sha256=sha256, signature=signature)
     for photo, rows in selection.members:
         counts = tuple(sum(split == name for _, split in rows) for name in SPLITS)
-        lines[photo.id] = lines[photo.id]._replace(rows=counts, patient=photo.patient)
+        lines[photo.id] = lines[photo.id]._replace(rows=counts)
     for photo_id, reason, _ in (*rejected, *selection.rejected):
         lines[photo_id] = lines.get(photo_id, Line(photo_id))._replace(reason=reason)
-    return [lines[photo_id] for photo_id in sorted(lines)]
+    return with_matches(lines, matches)
+
+
+def with_matches(lines: Mapping[str, Line], matches: Matches) -> list[Line]:
+    copies, look_alikes = ({name: ids[0] for ids in groups for name in ids} for groups in matches)
+    return [
+        lines[name]._replace(copy_group=copies.get(name), look_alike_group=look_alikes.get(name))
+        for name in sorted(lines)
+    ]
 
 
 def write_ledger(store: Store, fingerprint: str, lines: Sequence[Line]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from drsweep.digest import digest
 from drsweep.errors import InputError
+from drsweep.hub.matching import Matches
 from drsweep.hub.photos import Photo, Rejected, source_of
 from drsweep.hub.selection import select
 from drsweep.hub.sources.base import Listing, Setting, Source
@@ -14,7 +15,7 @@ from drsweep.hub.spec import HubSpec
 from drsweep.options import identity
 from drsweep.progress import Progress
 from drsweep.store import Store
-from drsweep.store.hubs import HubRecord, SplitName, recall_hub
+from drsweep.store.hubs import HubRecord, SplitName, recall_hub, remember_hub
 
 MAX_LOST = 0.02
 
@@ -67,7 +68,7 @@ def plan_hub(spec: HubSpec, data: str | None, store: Store, progress: Progress) 
     photos = sorted((photo for listing in listings for photo in listing.photos), key=lambda photo: photo.id)
     rejected = sorted(rejection for listing in listings for rejection in listing.rejected)
     files = [[p.id, p.label, p.patient, p.official_split, p.origin.stamp] for p in photos]
-    inputs = digest([file_key(spec), files, rejected])
+    inputs = digest([_file_key(spec), files, rejected])
     if built := recall_hub(store, "inputs", inputs):
         return built
     check_losses(photos, rejected)
@@ -76,15 +77,21 @@ def plan_hub(spec: HubSpec, data: str | None, store: Store, progress: Progress) 
             f"hub {spec.name}: `split: official` needs a test set, and its sources name none. "
             "Give shares instead, as in `split: {val: 0.1, test: 0.1}`."
         )
-    return HubPlan(spec, photos, rejected, inputs, select(spec, photos, ()).counts(len(spec.classes)))
+    return HubPlan(spec, photos, rejected, inputs, select(spec, photos, Matches()).counts(len(spec.classes)))
 
 
 def remembered_hub(spec: HubSpec, store: Store) -> HubRecord | None:
     """What this hub file last built in the store. Its sources are not looked at."""
-    return recall_hub(store, "files", file_key(spec))
+    return recall_hub(store, "files", _file_key(spec))
 
 
-def file_key(spec: HubSpec) -> str:
+def mark_as_latest(spec: HubSpec, record: HubRecord, store: Store) -> None:
+    """From now on the hub's name, and its file where the photos are not at hand, stand for this hub."""
+    remember_hub(store, "names", spec.name, record)
+    remember_hub(store, "files", _file_key(spec), record)
+
+
+def _file_key(spec: HubSpec) -> str:
     """Names a hub file by what it says, wherever it lies."""
     return digest([spec.identity(), identity(replace(spec, root="", only=(), sources=spec.used_sources))])
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from drsweep.errors import InputError
 from drsweep.hub.augment import ORIGINAL
 from drsweep.hub.dedupe import collapse
+from drsweep.hub.matching import Matches
 from drsweep.hub.photos import SPLITS, Photo, Rejected
 from drsweep.hub.spec import HubSpec
 from drsweep.hub.split import deal, lot, shares_of, split_photos
@@ -34,8 +35,8 @@ class Selection:
         return {split: tuple(rows[split, label] for label in range(classes)) for split in SPLITS}
 
 
-def select(spec: HubSpec, photos: Sequence[Photo], copies: Sequence[Sequence[str]]) -> Selection:
-    distinct, rejected = collapse(sorted(photos, key=lambda photo: photo.id), copies, spec.split.official)
+def select(spec: HubSpec, photos: Sequence[Photo], matches: Matches) -> Selection:
+    distinct, rejected = collapse(sorted(photos, key=lambda photo: photo.id), matches, spec.split.official)
     arrange = _augment_then_split if spec.protocol == "paper" else _split_then_augment
     members, left_out = arrange(spec, distinct)
     selection = Selection(members, rejected + left_out)

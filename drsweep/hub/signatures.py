@@ -1,6 +1,5 @@
-"""A short signature of a photo's vessel pattern, and a search for copies that takes near-linear time."""
+"""A short signature of a photo: the pattern of its vessels, and its mean colour."""
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -8,50 +7,36 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from drsweep.hub.pixels import Pixels, retina_box
+from drsweep.hub.pixels import Pixels, resized
 
 SIDE = 24
 DECODE_AT_LEAST = 256
-SAME_PHOTO = 0.92
-"""The correlation from which two signatures are one photo. docs/hubs.md has the evidence."""
+SIGNATURE = np.dtype([("pattern", np.int8, (SIDE, SIDE)), ("colour", np.uint8, 3)])
 
 _THUMBNAIL = 64
-_CODE_BYTES = 64
-_ORDERINGS = 48
-_NEIGHBOURS = 8
-_MAX_DIFFERING_BITS = 0.3 * 8 * _CODE_BYTES
-_BLOCK = 4096
+_MIN_SIDE = 48
 
-Signatures = NDArray[np.int8]
+Patterns = NDArray[np.int8]
 """N × SIDE × SIDE."""
 
 
 def signature(pixels: Pixels) -> bytes:
-    """The low frequencies of the retina's local contrast. Size, border and exposure hardly change them."""
-    green = retina_box(pixels).cut(pixels)[..., 1].astype(np.float32)
-    thumbnail = np.log(cv2.resize(green, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA) + 16)
-    window = _window()
+    """Size, border and compression hardly change it. It is empty for a photo too small to show vessels."""
+    if min(pixels.shape[:2]) < _MIN_SIDE:
+        return b""
+    retina, window = _retina(pixels), _window()
+    green = np.log(retina[..., 1] + 16)
     # The rim, the lighting and the bright disc look alike in all photos, so each is played down.
-    light = cv2.GaussianBlur(thumbnail * window, (0, 0), 1.5) / (cv2.GaussianBlur(window, (0, 0), 1.5) + 1e-6)
-    detail = thumbnail - light
-    typical = np.median(np.abs(detail[window > 0.5])) + 1e-3
-    spectrum = cv2.dct((np.tanh(detail / (3 * typical)) * window).astype(np.float32))[:SIDE, :SIDE]
-    scaled = spectrum * 24 / max(float(spectrum.std()), 1e-2)
-    return np.asarray(np.clip(np.rint(scaled), -127, 127), np.int8).tobytes()
+    light = cv2.GaussianBlur(green * window, (0, 0), 1.5) / (cv2.GaussianBlur(window, (0, 0), 1.5) + 1e-6)
+    typical = np.median(np.abs(green - light)[window > 0.5]) + 1e-3
+    detail = np.tanh((green - light) / (3 * typical)) * window
+    spectrum = cv2.dct(detail.astype(np.float32))[:SIDE, :SIDE]
+    pattern = np.clip(np.rint(spectrum * 24 / max(float(spectrum.std()), 1e-2)), -127, 127)
+    return np.array((pattern, np.rint(retina[window > 0.5].mean(axis=0))), SIGNATURE).tobytes()
 
 
-@cache
-def _window() -> Any:
-    axis = np.linspace(-1, 1, _THUMBNAIL)
-    return np.clip((0.92 - np.hypot(axis[:, None], axis)) / 0.12, 0, 1).astype(np.float32)
-
-
-def as_array(signatures: list[bytes]) -> Signatures:
-    return np.frombuffer(b"".join(signatures), np.int8).reshape(-1, SIDE, SIDE)
-
-
-def similarity(first: Signatures, second: Signatures) -> NDArray[np.float64]:
-    """Row by row, the best correlation over the eight ways to flip and turn a photo."""
+def correlation(first: Patterns, second: Patterns) -> NDArray[np.float64]:
+    """Row by row, the best over the eight ways to flip and turn a photo."""
     # The sums are of small integers, so they are exact in float32 and the same on every machine.
     left, right = first.astype(np.float32), second.astype(np.float32)
     products = np.stack([left * right, left * right.transpose(0, 2, 1)], axis=1)
@@ -61,45 +46,27 @@ def similarity(first: Signatures, second: Signatures) -> NDArray[np.float64]:
     return np.asarray(best / np.sqrt(np.maximum(energy, 1)))
 
 
-def similar_pairs(signatures: Signatures) -> NDArray[np.int64]:
-    """M × 2 row numbers, which link the copies of each photo."""
-    count = len(signatures)
-    if count < 2:
-        return np.empty((0, 2), np.int64)
-    pairs = np.stack(np.divmod(np.unique(np.concatenate(list(_candidates(signatures)))), count), axis=1)
-    blocks = np.array_split(pairs, len(pairs) // _BLOCK + 1)
-    same = [similarity(signatures[block[:, 0]], signatures[block[:, 1]]) >= SAME_PHOTO for block in blocks]
-    return pairs[np.concatenate(same)]
-
-
-def _candidates(signatures: Signatures) -> Iterator[NDArray[np.int64]]:
-    """Pairs, as first × N + second, that come close when their codes are sorted in some order of bytes."""
-    codes = _codes(signatures)
-    random = np.random.default_rng(0)
-    for _ in range(_ORDERINGS):
-        key = np.ascontiguousarray(codes[:, random.permutation(_CODE_BYTES)[:8]]).view(">u8")[:, 0]
-        order = np.argsort(key.astype(np.uint64), kind="stable")
-        words = np.ascontiguousarray(codes[order].view(np.uint64).T)
-        for gap in range(1, _NEIGHBOURS + 1):
-            differing = np.bitwise_count(words[:, gap:] ^ words[:, :-gap]).sum(axis=0, dtype=np.uint16)
-            close = np.flatnonzero(differing <= _MAX_DIFFERING_BITS)
-            first, second = order[close], order[close + gap]
-            yield np.minimum(first, second) * len(codes) + np.maximum(first, second)
-
-
-def _codes(signatures: Signatures) -> NDArray[np.uint8]:
-    """Signs of random projections of features that no flip or quarter turn changes."""
-    blocks = np.array_split(signatures, len(signatures) // _BLOCK + 1)
-    centre = np.rint(
-        sum(_unoriented(block).sum(axis=0, dtype=np.float64) for block in blocks) / len(signatures)
+def _retina(pixels: Pixels) -> Any:
+    """The retina on a small square, placed by its moments: a small copy's box would be off by a pixel."""
+    frame = resized(pixels, 4 * _THUMBNAIL, 4 * _THUMBNAIL).astype(np.float32)
+    light = cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) @ np.ones(3, np.float32)
+    usual = np.median(light[light >= 0.99 * light.mean()])
+    moments = cv2.moments(np.clip((light / usual - 0.15) / 0.3, 0, 1))
+    area = moments["m00"]
+    centre = 2 * np.array([moments["m10"], moments["m01"]]) / area + 0.5
+    radii = 4 * np.sqrt(np.array([moments["mu20"], moments["mu02"]]) / area)  # a disc's radius is 2σ
+    step = radii / _THUMBNAIL
+    double = cv2.warpAffine(
+        frame,
+        np.column_stack([np.diag(step), centre - step * (_THUMBNAIL - 0.5)]),
+        (2 * _THUMBNAIL, 2 * _THUMBNAIL),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
     )
-    planes = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (SIDE * SIDE, 8 * _CODE_BYTES))
-    centred = (_unoriented(block) - centre.astype(np.float32) for block in blocks)
-    return np.concatenate([np.packbits(block @ planes > 0, axis=1) for block in centred])
+    return cv2.resize(double, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
 
 
-def _unoriented(signatures: Signatures) -> NDArray[np.float32]:
-    sizes = np.abs(signatures.astype(np.float32))
-    turned = sizes.transpose(0, 2, 1)
-    upper = np.triu(np.ones((SIDE, SIDE), bool))
-    return np.where(upper, np.maximum(sizes, turned), np.minimum(sizes, turned)).reshape(len(sizes), -1)
+@cache
+def _window() -> Any:
+    axis = np.linspace(-1, 1, _THUMBNAIL)
+    return np.clip((0.92 - np.hypot(axis[:, None], axis)) / 0.12, 0, 1).astype(np.float32)

@@ -61,11 +61,10 @@ class Opening(Step):
     kernel: int = option(10, "The square's side, in pixels of the full photo.", ge=1, le=200)
 
     def apply(self, frame: Frame) -> Frame:
-        side = max(1, round(self.kernel * frame.scale))
-        square = np.ones((side, side), np.uint8)
-        # Mirrored anchors, or an even kernel would move the image by a pixel.
-        eroded = cv2.erode(frame.pixels, square, anchor=(side // 2,) * 2)
-        return frame.showing(cv2.dilate(eroded, square, anchor=((side - 1) // 2,) * 2))
+        # On a shrunk photo the side is seldom whole, and 1.5 rounded down would do nothing.
+        side, fraction = divmod(max(1.0, self.kernel * frame.scale), 1)
+        smaller, larger = (_opened(frame.pixels, int(side) + more) for more in (0, 1))
+        return frame.showing(cv2.addWeighted(smaller, 1 - fraction, larger, fraction, 0))
 
 
 @register("denoise")
@@ -152,6 +151,13 @@ class Graham(Step):
         offsets = np.arange(side) - (side - 1) / 2
         inside = np.hypot(offsets[:, None], offsets) <= self.keep * side / 2
         return frame.showing(_as_bytes(contrast * inside[..., None] + 128))
+
+
+def _opened(pixels: Pixels, side: int) -> Any:
+    square = np.ones((side, side), np.uint8)
+    # Mirrored anchors, or an even kernel would move the image by a pixel.
+    eroded = cv2.erode(pixels, square, anchor=(side // 2,) * 2)
+    return cv2.dilate(eroded, square, anchor=((side - 1) // 2,) * 2)
 
 
 def _wide_blur(values: Any, sigma: float) -> Any:

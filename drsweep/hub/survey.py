@@ -6,17 +6,24 @@ from typing import NamedTuple
 
 from drsweep.digest import digest
 from drsweep.hub import parquet
+from drsweep.hub.matching import Marks
 from drsweep.hub.photos import BadPhoto, Origin
 from drsweep.hub.pixels import check_not_black, decode
 from drsweep.hub.signatures import DECODE_AT_LEAST, signature
-from drsweep.hub.spec import VERSION
 from drsweep.store import Store
+
+_VERSION = 2
+"""Raise it, and the version in `spec`, when the same file would give another finding."""
 
 
 class Finding(NamedTuple):
     sha256: str = ""
     signature: bytes = b""
     problem: str = ""
+
+    @property
+    def marks(self) -> Marks:
+        return Marks(self.sha256, self.signature)
 
 
 def examine(origin: Origin) -> Finding:
@@ -54,4 +61,4 @@ def earlier_findings(store: Store, sources: Iterable[str]) -> Mapping[str, Findi
 
 
 def _folder(source: str) -> str:
-    return f"surveys/{VERSION}/{source}"
+    return f"surveys/{_VERSION}/{source}"

@@ -9,6 +9,9 @@ from drsweep.store.records import Part, Record
 
 SplitName = Literal["train", "val", "test"]
 
+HubIndex = Literal["names", "files", "inputs"]
+"""A hub is found by its name, by what its file says, or by that and the very labels and photos."""
+
 
 class HubSummary(Part):
     """What tables and reports may say about a hub: counts, and no photo ids or paths."""
@@ -76,18 +79,21 @@ def read_hub(store: Store, fingerprint: str) -> HubRecord:
     return HubRecord.read(store, hub_key(fingerprint))
 
 
-def remember_hub(store: Store, record: HubRecord, files: str, inputs: str) -> None:
-    """Note what a hub's name, a hub file, and that file with these very photos and labels last built."""
+def remember_hub(store: Store, index: HubIndex, key: str, record: HubRecord) -> None:
     pointer = HubPointer(name=record.summary.name, fingerprint=record.summary.fingerprint)
-    for index, key in (("names", pointer.name), ("files", files), ("inputs", inputs)):
-        pointer.write(store, f"hub-index/{index}/{key}.json")
+    if HubPointer.find(store, _pointer_key(index, key)) != pointer:
+        pointer.write(store, _pointer_key(index, key))
 
 
-def recall_hub(store: Store, index: Literal["names", "files", "inputs"], key: str) -> HubRecord | None:
-    pointer = HubPointer.find(store, f"hub-index/{index}/{key}.json")
+def recall_hub(store: Store, index: HubIndex, key: str) -> HubRecord | None:
+    pointer = HubPointer.find(store, _pointer_key(index, key))
     record = pointer and HubRecord.find(store, hub_key(pointer.fingerprint))
     return record.named(pointer.name) if pointer and record else None
 
 
 def hub_names(store: Store) -> list[str]:
     return [name.removesuffix(".json") for name in store.children("hub-index/names")]
+
+
+def _pointer_key(index: HubIndex, key: str) -> str:
+    return f"hub-index/{index}/{key}.json"

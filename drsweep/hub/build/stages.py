@@ -9,10 +9,10 @@ from drsweep.digest import digest
 from drsweep.errors import InputError
 from drsweep.hub.build.workers import on_cluster
 from drsweep.hub.contact_sheet import samples_of, write_contact_sheet
-from drsweep.hub.dedupe import find_copies
 from drsweep.hub.ledger import ledger_of, write_ledger
+from drsweep.hub.matching import find_matches
 from drsweep.hub.photos import Photo, Rejected
-from drsweep.hub.plan import HubPlan, check_losses, file_key
+from drsweep.hub.plan import HubPlan, check_losses, mark_as_latest
 from drsweep.hub.selection import Selection, select
 from drsweep.hub.shards import in_pieces, write_piece
 from drsweep.hub.spec import HubSpec
@@ -44,20 +44,21 @@ def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
     unusable = [Rejected(name, found.problem, lost=True) for name, found in findings.items() if found.problem]
     rejected = plan.rejected + unusable
     check_losses(usable, rejected)
-    copies = find_copies({photo.id: findings[photo.id] for photo in usable})
-    selection = select(spec, usable, copies)
-    _note_left_out(spec, rejected + selection.rejected, progress)
+    matches = find_matches({photo.id: findings[photo.id].marks for photo in usable})
+    selection = select(spec, usable, matches)
+    _note_gaps(spec, selection, rejected + selection.rejected, progress)
 
     checksums = {photo.id: findings[photo.id].sha256 for photo in usable}
     contents = [[p.id, checksums[p.id], p.label, p.patient, p.official_split] for p in usable]
     fingerprint = digest([spec.identity(), contents])
-    write_ledger(store, fingerprint, ledger_of(plan.photos, findings, copies, selection, rejected))
+    write_ledger(store, fingerprint, ledger_of(plan.photos, findings, matches, selection, rejected))
     if not store.exists(hub_key(fingerprint)):
         shards = _preprocess(spec, fingerprint, selection, checksums, store, progress)
         summary = _summary(spec, fingerprint, selection, checksums)
         HubRecord(summary=summary, spec=resolved(spec), shards=shards).create(store, hub_key(fingerprint))
     record = read_hub(store, fingerprint).named(spec.name)
-    remember_hub(store, record, files=file_key(spec), inputs=plan.inputs)
+    mark_as_latest(spec, record, store)
+    remember_hub(store, "inputs", plan.inputs, record)
     return record
 
 
@@ -143,7 +144,10 @@ def _summary(
     )
 
 
-def _note_left_out(spec: HubSpec, rejected: Sequence[Rejected], progress: Progress) -> None:
+def _note_gaps(spec: HubSpec, selection: Selection, rejected: Sequence[Rejected], progress: Progress) -> None:
+    trained = zip(spec.classes.names, selection.counts(len(spec.classes))["train"], strict=True)
+    if absent := [name for name, rows in trained if not rows]:
+        progress.note(f"hub {spec.name}: no training photo is {' or '.join(absent)}. Check `classes`.")
     if reasons := Counter(rejection.reason.partition(":")[0] for rejection in rejected):
         counts = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.most_common())
         progress.note(f"hub {spec.name}: left out {len(rejected):,} ({counts}). `drsweep audit` lists them.")

@@ -41,7 +41,11 @@ class Folder:
     def files(self) -> dict[str, Entry]:
         """Everything below it, by the path from here."""
         below = {entry.key[len(self.key) :].lstrip("/"): entry for entry in self.store.entries(self.key)}
-        return {path: entry for path, entry in below.items() if not any(map(is_clutter, path.split("/")))}
+        return {
+            path.encode(errors="backslashreplace").decode(): entry  # a file's name need not be UTF-8
+            for path, entry in below.items()
+            if not any(map(is_clutter, path.split("/")))
+        }
 
     def __str__(self) -> str:
         return f"{self.store}/{self.key}".rstrip("/")

@@ -1,0 +1,141 @@
+import pytest
+from openpyxl import Workbook
+
+from drsweep.errors import InputError
+from tests.hub import trees
+from tests.hub.trees import lines, plan_of, put
+
+TABLE = "sources: [{name: table, file: labels.csv, path: photos}]"
+ROWS = [(f"eye{number}.jpg", str(number % 5), f"{number // 2:03}") for number in range(20)]
+HEADER = ("photo", "grade", "patient")
+
+
+def table(rows=ROWS, header=HEADER, separator=","):
+    return lines(*(separator.join(row) for row in (header, *rows)))
+
+
+def labels(plan):
+    return [(photo.id, photo.label, photo.patient) for photo in plan.photos]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for number in range(20):
+        put(tmp_path / "photos" / f"eye{number}.jpg", b"never read")
+    return tmp_path
+
+
+def read(folder, content, text=TABLE):
+    put(folder / "labels.csv", content)
+    return plan_of(folder, text)
+
+
+WORDS = ["No DR", "mild", "MODERATE", "Severe NPDR", "PDR"]
+SAVED = {
+    "bom, crlf": "\ufeff" + table().replace("\n", "\r\n"),
+    "old mac": table().replace("\n", "\r"),
+    "semicolons, decimal commas": table([(p, f"{g},0", q) for p, g, q in ROWS], separator=";"),
+    "tabs": table(separator="\t"),
+    "sep line": "sep=;\n" + table(separator=";"),
+    "title and empty rows": "Grades, clinic A\n\n" + table().replace("\n", "\n,,\n\n"),
+    "floats": table([(p, f"{g}.0", f"{int(q)}.0") for p, g, q in ROWS]),
+    "quotes and spaces": table(
+        [[f' "{cell} "' for cell in row] for row in ROWS], (" Photo", "GRADE ", "Patient ID")
+    ),
+    "no extension": table([(p[:-4].upper(), g, q) for p, g, q in ROWS]),
+    "windows paths": table([(f"C:\\study\\photos\\{p}", g, q) for p, g, q in ROWS]),
+    "words": table([(p, WORDS[int(g)], q) for p, g, q in ROWS]),
+    "reordered": table([row[::-1] for row in ROWS[::-1]], HEADER[::-1]),
+    "joined files": table(ROWS[:12]) + table(ROWS[8:]),
+    "latin-1 remarks": table([(*row, "très") for row in ROWS], (*HEADER, "note")).encode("cp1252"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(folder, form):
+    clean = read(folder, table())
+    assert labels(clean)[-1] == ("table/eye9.jpg", 4, "table/4")
+    assert read(folder, SAVED[form]).inputs == clean.inputs
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            table().replace("eye3.jpg,3", "eye3.jpg,7"),
+            'labels.csv, row 5: the grade "7" is not one of 0 to 4',
+        ),
+        (table().replace("eye3.jpg,3", "eye3.jpg,-1"), 'row 5: the grade "-1"'),
+        (table().replace("eye3.jpg,3", "eye3.jpg,2.5"), 'row 5: the grade "2.5"'),
+        (table().replace("eye3.jpg,3", "eye3.jpg,2,5"), "row 5: has more cells than the header"),
+        (table().replace("eye3.jpg,3", ",3"), "row 5: has a grade but no photo"),
+        (table().replace("eye3.jpg", '"eye3.jpg'), "row 5: a cell runs over several lines"),
+        (table() + "eye3.jpg,1,001\n", 'row 22: "eye3.jpg" has another grade'),
+        (table().replace("grade", "score"), 'has no column "grade". Its likeliest header is: photo, score'),
+        (table().replace("patient", "label"), 'both "grade" and "label" could be the grade column'),
+        (table().encode("utf-16"), "neither UTF-8 text nor xlsx"),
+        (table().replace("003", "José").encode("cp1252"), "row 8: .* is not UTF-8"),
+        ("", "has no column"),
+        (table([]), "has no graded photos"),
+        (b"PK\3\4 not a workbook", "is not an xlsx workbook"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and 0 < len(value) < 70 else "",
+)
+def test_what_is_wrong_or_ambiguous_is_named(folder, content, message):
+    with pytest.raises(InputError, match=message):
+        read(folder, content)
+
+
+def test_a_name_that_fits_two_files_is_not_guessed(folder):
+    put(folder / "photos" / "second visit" / "EYE3.jpg", b"")
+    assert ("table/eye3.jpg", 3, "table/1") in labels(read(folder, table()))
+    with pytest.raises(InputError, match=r'row 5: "eye3" could be'):
+        read(folder, table().replace("eye3.jpg", "eye3"))
+
+
+def test_ids_that_a_spreadsheet_turned_into_numbers_find_their_photos(tmp_path):
+    file = trees.aptos(tmp_path) / "train.csv"
+    clean = plan_of(tmp_path, "sources: [aptos]", tmp_path)
+    put(file, file.read_text().replace("000123456789", "123456789").replace("123456789e12", "1.23E+20"))
+    assert plan_of(tmp_path, "sources: [aptos]", tmp_path).inputs == clean.inputs
+
+
+def test_a_workbook_with_both_eyes_in_a_row(folder):
+    book = Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Grading")
+    for row in (["Screening 2024"], [], ["OD file", "OD grade", "OS file", "OS grade"]):
+        sheet.append(row)
+    for number in range(0, 16, 2):
+        sheet.append([f"eye{number}", 2.0, f"eye{number + 1}", "R0"])
+    sheet.append(["eye16", "cataract", "eye17", None])
+    sheet.append([None, "n/a", "eye18", 4])
+    book.save(folder / "grades.xlsx")
+    text = """
+        sources:
+          - name: table
+            file: grades.xlsx
+            sheet: grading
+            columns: [{photo: OD file, grade: OD grade}, {photo: OS file, grade: OS grade}]
+            grades: {R0: 0, Cataract: drop}
+    """
+    plan = plan_of(folder, text)
+    photos = {photo.id.removeprefix("table/photos/"): photo for photo in plan.photos}
+    assert [photos[f"eye{number}.jpg"].label for number in (0, 1, 18)] == [2, 0, 4]
+    assert photos["eye0.jpg"].patient == photos["eye1.jpg"].patient != photos["eye2.jpg"].patient
+    assert [item.reason for item in plan.rejected] == [
+        "grade left out: cataract",
+        "no grade",
+        "not in the label file",
+    ]
+    with pytest.raises(InputError, match=r'no sheet "gradings". Did you mean "Grading"'):
+        plan_of(folder, text.replace("grading", "gradings"))
+    with pytest.raises(InputError, match='sheet "Grading", row 4: the grade "R0"'):
+        plan_of(folder, text.replace("R0: 0, ", ""))
+
+
+def test_a_split_column_that_parts_a_patient_does_not_leak(folder):
+    rows = [(*row, "Training" if number < 15 else "TEST") for number, row in enumerate(ROWS)]
+    plan = read(folder, table(rows, (*HEADER, "split")), TABLE + "\nsplit: {official: true, val: 0.2}")
+    assert sum(plan.counts["test"]) == 5
+    assert sum(plan.counts["train"]) + sum(plan.counts["val"]) == 14
