@@ -74,23 +74,35 @@ def check_not_black(pixels: Pixels) -> None:
 
 
 def retina_box(pixels: Pixels) -> Box:
-    """The box around the largest lit region.
+    height, width = pixels.shape[:2]
+    mask = _small_mask(pixels)
+    x, y, w, h = cv2.boundingRect(mask)
+    across, down = width / mask.shape[1], height / mask.shape[0]
+    return Box(round(x * across), round(y * down), round((x + w) * across), round((y + h) * down))
+
+
+def retina_mask(pixels: Pixels) -> Pixels:
+    """H × W: 1 on the retina, and 0 around it."""
+    return resized(_small_mask(pixels), pixels.shape[1], pixels.shape[0])
+
+
+def _small_mask(pixels: Pixels) -> Pixels:
+    """The convex hull of the largest lit region.
 
     Otsu's threshold parts the bright and the dim half of an unevenly lit retina. This one sits just above
     the black surround, and is taken on the brightest channel.
     """
-    height, width = pixels.shape[:2]
     light = _brightness(shrunk(pixels, 2 * _MASK_SIDE))
     corners = light[[0, 0, -1, -1], [0, -1, 0, -1]]
     surround = min(float(np.sort(corners)[1]), 30)  # brighter corners are retina: there is no surround
     threshold = surround + max(4, 0.1 * (float(np.percentile(light[::4, ::4], 75)) - surround))
     lit = cv2.medianBlur((light > threshold).astype(np.uint8), 3)
     contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    x, y, w, h = cv2.boundingRect(max(contours, key=cv2.contourArea)) if contours else (0, 0, 0, 0)
-    if min(w, h) < min(light.shape) / 4:  # a glint in a dark frame
-        return Box(0, 0, width, height)
-    across, down = width / light.shape[1], height / light.shape[0]
-    return Box(round(x * across), round(y * down), round((x + w) * across), round((y + h) * down))
+    mask = np.zeros_like(light)
+    if contours:
+        cv2.fillConvexPoly(mask, cv2.convexHull(max(contours, key=cv2.contourArea)), (1,))
+    is_a_glint = min(cv2.boundingRect(mask)[2:]) < min(light.shape) / 4
+    return np.ones_like(light) if is_a_glint else mask
 
 
 def _brightness(pixels: Pixels) -> Pixels:

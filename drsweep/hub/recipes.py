@@ -24,7 +24,7 @@ RECIPES: dict[RecipeName, tuple[Step, ...]] = {
     "none": (),
     "crop": (Crop(),),
     "cctnet": (Crop(), Shrink(), Opening(), Denoise(), Clahe(clip=0.5)),
-    "green_clahe": (Crop(), Shrink(), Green(), EvenLight(), Clahe(), Median()),
+    "green_clahe": (Crop(), Shrink(), EvenLight(), Green(), Clahe(), Median()),
     "graham": (Crop(), Shrink(600), Graham()),
 }
 

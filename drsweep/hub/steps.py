@@ -6,7 +6,7 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from drsweep.hub.pixels import Pixels, retina_box, shrunk, squared
+from drsweep.hub.pixels import Pixels, retina_box, retina_mask, shrunk
 from drsweep.options import Component, option, register
 
 
@@ -117,7 +117,7 @@ class EvenLight(Step):
 
     def apply(self, frame: Frame) -> Frame:
         pixels = frame.pixels.astype(np.float32)
-        lit = np.broadcast_to(pixels.max(axis=2, keepdims=True) > 4, pixels.shape).astype(np.float32)
+        lit = np.dstack([retina_mask(frame.pixels).astype(np.float32)] * 3)
         sigma = self.sigma * max(pixels.shape[:2])
         # A mean over lit pixels alone, or the black surround would leave a bright ring inside the rim.
         mean = _wide_blur(pixels * lit, sigma) / np.maximum(_wide_blur(lit, sigma), 1e-3)
@@ -145,9 +145,12 @@ class Graham(Step):
     keep: float = option(0.9, "The circle's radius, as a fraction of the retina's.", gt=0, le=2)
 
     def apply(self, frame: Frame) -> Frame:
-        side = max(frame.pixels.shape[:2])
-        pixels = squared(frame.pixels, side).astype(np.float32)
+        pixels = frame.pixels.astype(np.float32)
+        side = max(pixels.shape[:2])
         contrast = self.gain * (pixels - cv2.GaussianBlur(pixels, (0, 0), self.sigma * side / 2))
+        # Made square only now, or a retina that the camera cut off would get a bright band along the cut.
+        margins = [((side - length) // 2, (side - length + 1) // 2) for length in pixels.shape[:2]]
+        contrast = np.pad(contrast, [*margins, (0, 0)])
         offsets = np.arange(side) - (side - 1) / 2
         inside = np.hypot(offsets[:, None], offsets) <= self.keep * side / 2
         return frame.showing(_as_bytes(contrast * inside[..., None] + 128))

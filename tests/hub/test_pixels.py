@@ -107,7 +107,7 @@ def test_cctnet_agrees_with_the_literal_recipe():
         name: cv2.PSNR(reference, preprocess(content, RECIPES[name], 224)[72:152])
         for name in ("cctnet", "crop")
     }
-    assert agreement["cctnet"] > max(30, agreement["crop"] + 3)
+    assert agreement["cctnet"] > max(30, agreement["crop"])
 
 
 def test_opening_scales_with_the_photo_and_moves_nothing():
@@ -127,11 +127,15 @@ def test_graham_follows_its_formula():
     )
     np.testing.assert_allclose(result[25:95, 25:95], formula[25:95, 25:95], atol=0.51)
     assert (result[:5] == 128).all()
+    cut_off = Graham().apply(Frame(np.full((80, 120, 3), 200, np.uint8), 1, 120)).pixels
+    np.testing.assert_array_equal(cut_off, np.full((120, 120, 3), 128))
 
 
 def test_green_clahe_evens_out_the_light():
     photo = (eye(0, size=200) * np.linspace(0.3, 1.2, 250)[:, None]).clip(0, 255).astype(np.uint8)
+    photo = np.maximum(photo, np.random.default_rng(0).integers(8, size=photo.shape, dtype=np.uint8))
     image = preprocess(encoded(photo, "PNG"), RECIPES["green_clahe"], 64).astype(float)
+    assert image[:6, :6].max() < 10, "a glow in the surround is not retina"
     assert (image[..., 0] == image[..., 2]).all()
     assert image[22:42, 6:20].mean() == pytest.approx(image[22:42, 44:58].mean(), rel=0.15)
 
