@@ -1,6 +1,8 @@
 """A trial as the results see it: with its sweep, its hub, its place in the ranking and its runs."""
 
-from collections.abc import Iterable, Sequence
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, stdev
@@ -96,6 +98,19 @@ class Sweep:
         return self.state.studies if self.state else ()
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and scanning them again and again takes a third of a large sweep's time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@_collector_paused()
 def read_sweep(revision: Revision) -> Sweep:
     state = revision.state()
     studies = state.studies if state else ()

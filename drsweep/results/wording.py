@@ -18,7 +18,7 @@ _ACRONYMS = {"qwk", "auc", "f1", "fpr", "fnr", "fdr", "npv", "mcc"}
 _REASONS_SHOWN = 5
 _CAVEATS = {
     comparisons.ONE_SEED: "With one seed there is no verdict: the noise between seeds is unknown, so the "
-    "interval leaves it out and is too narrow. Launch with `seeds: [0, 1, 2]`, or `confirm` a search.",
+    "interval leaves it out and is too narrow. Launch with more seeds, or confirm the search.",
     comparisons.SAME_RUNS: "same runs: the trial shares all its runs with the reference.",
     comparisons.OTHER_PHOTOS: "other photos: the trial's test photos are not those of the reference.",
     comparisons.TOO_FEW_PHOTOS: "too few photos: the score is undefined on most resamples of this split.",
@@ -145,7 +145,7 @@ def comparison_notes(board: Leaderboard, shown: Iterable[Comparison | None]) -> 
         notes.append(f"Differences are in {metric_name(board.metric)}, with a 95% interval over {noise}.")
         if board.split == "val":
             notes.append(
-                "They are exploratory, since validation chose the epochs and picks. --test concludes."
+                "They are exploratory, as validation chose the epochs and picks. Conclude with --test."
             )
     if any(comparison.verdict for comparison in made):
         notes.append(

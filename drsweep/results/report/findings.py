@@ -84,7 +84,10 @@ def answer(
         headline += "" if finished else " so far"
     flat = flatten(best.config)
     choices = [(key, value_text(flat[key])) for key in varying(e.config for e in group) if key in flat]
-    findings = [f"By Optuna's importances, good trials depend most on {', '.join(axes)}."] if axes else []
+    findings = []
+    if axes:
+        trials = counted(len(group), "trial")
+        findings.append(f"Optuna's importances over {trials} point to {', '.join(axes)}.")
     findings += [*_whole_ladder(board, tables), *_mattered(board, differences(board, tables))]
     return Answer(headline, list(_scores(board, best)), choices, findings)
 
@@ -143,7 +146,7 @@ def _mattered(board: Leaderboard, found: Sequence[Difference]) -> Iterator[str]:
             "the choice of photos alone could explain the difference."
         )
     if found and board.split == "val":
-        yield "All this is exploratory, since validation chose the epochs and picks. --test concludes."
+        yield "All this is exploratory, as validation chose the epochs and picks. Conclude with --test."
 
 
 def _reading(board: Leaderboard, difference: Difference) -> str:

@@ -38,10 +38,10 @@ def learning_curves(
             numbers = [epoch.number for epoch in epochs]
             label = f"trial {entry.trial.number}" if run is entry.runs[0] else None
             curve = np.array([epoch.val.get(board.metric) for epoch in epochs], dtype=float)
-            scores.plot(numbers, curve, color=colour, lw=1.3, label=label)
-            scores.plot(run.best_epoch, run.val[board.metric], "o", color=colour, ms=5)
             losses = np.array([epoch.loss for epoch in epochs], dtype=float)
-            rest[0].plot(numbers, losses, ".-", color=colour, lw=1.3, markevery=[-1])
+            kept = [number == run.best_epoch for number in numbers]
+            scores.plot(numbers, curve, "o-", color=colour, lw=1.3, ms=5, markevery=kept, label=label)
+            rest[0].plot(numbers, losses, "o-", color=colour, lw=1.3, ms=5, markevery=kept)
     for axes, name in zip(
         [scores, *rest], [f"validation {metric_name(board.metric)}", "training loss"], strict=False
     ):
