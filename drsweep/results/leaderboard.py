@@ -1,6 +1,6 @@
 """From a store's records to ranked and compared tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from drsweep.errors import InputError
@@ -26,7 +26,8 @@ def build_leaderboard(
     _check_objectives(revisions, objectives)
     entries = [entry for sweep in sweeps for entry in sweep.entries.values()]
     groups = [rank(group, objectives) for group in comparable_groups(entries)]
-    tables = [_cut(table, top) for table in _tables(sweeps, groups)]
+    order = {entry: index for index, entry in enumerate(entries)}
+    tables = [_cut(table, top, order) for table in _tables(sweeps, groups)]
     if len(sweeps) == 1 and revisions[0].record.strategy == "grid":
         cells = [entry for entry in entries if entry.trial.confirms is None]
         _add_effects([table for table in tables if table.kind == "ranking"], cells)
@@ -98,10 +99,11 @@ def _leader(entries: Sequence[Entry]) -> Entry | None:
     return best if best.rank else None
 
 
-def _cut(table: Table, top: int | None) -> Table:
+def _cut(table: Table, top: int | None, order: Mapping[Entry, int]) -> Table:
     if top is None:
         return table
-    kept = {table.reference, table.pick, *sorted((row.entry for row in table.rows), key=_place)[:top]}
+    best = sorted((row.entry for row in table.rows), key=lambda entry: (_place(entry), order[entry]))
+    kept = {table.reference, table.pick, *best[:top]}
     rows = [row for row in table.rows if row.entry in kept]
     return replace(table, rows=rows, hidden=len(table.rows) - len(rows))
 

@@ -73,6 +73,13 @@ def test_top_keeps_a_studys_reference_and_pick(sweeps):
     assert [entry.trial.number for entry in board.entries] == [2]
 
 
+def test_top_agrees_between_the_list_and_the_tables_when_nothing_is_ranked(store, rows):
+    sweep = Sweep(store, strategy="ladder")
+    first, second = (sweep.add({"model.kernel": kernel}, status="failed") for kernel in (1, 2))
+    sweep.study("ladder", "Study 1", {"2": second, "1": first})
+    assert [row["tables"][0]["label"] for row in rows(store, "--top", 1)] == ["1"]
+
+
 def test_top_reads_the_runs_of_the_trials_shown_and_no_others(sweeps, rows, monkeypatch):
     keys, read = [], type(sweeps).read
     monkeypatch.setattr(type(sweeps), "read", lambda store, key: keys.append(key) or read(store, key))

@@ -25,7 +25,7 @@ def forest(board: Leaderboard, tables: Sequence[Table]) -> Iterator[Picture]:
             estimate, colour = each.estimate, BLUE if each.clear else GREY
             axes.plot([estimate.low, estimate.high], [len(lines)] * 2, color=colour)
             axes.plot(estimate.value, len(lines), "o", color=colour, mfc=colour if each.clear else "white")
-            name = f"{short(each.label, 36)} against {short(each.reference, 24)}"
+            name = f"{short(each.label, 36)} vs {short(each.reference, 24)}"
             lines.append((name, interval_text(estimate)))
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(range(len(lines)), [name for name, _ in lines])
