@@ -13,7 +13,7 @@ from drsweep.execution.halt import Halt
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.job import Allocation
 from drsweep.execution.pretrained import store_pretrained
-from drsweep.hub.plan import HubPlan, MissingDatasets, plan_hub
+from drsweep.hub.plan import HubPlan, MissingDatasets, mark_as_latest, plan_hub
 from drsweep.progress import Progress
 from drsweep.results.board import Leaderboard
 from drsweep.results.exports import render
@@ -39,6 +39,9 @@ class Launched:
 def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, progress: Progress) -> Launched:
     hubs = plan_hubs(sweep, store, data, progress)
     store.check_writable()
+    for name, hub in hubs.items():
+        if isinstance(hub, HubRecord):
+            mark_as_latest(sweep.hubs[name], hub, store)
     for model in {sweep.run_config(config).model for config in sweep.examples}:
         store_pretrained(model, store, sweep.path.parent)
     halt = Halt()

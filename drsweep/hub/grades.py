@@ -1,6 +1,7 @@
 """What a cell of a label file, or a folder's name, means as a class of the hub."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -36,8 +37,8 @@ _SPLIT_WORDS: dict[str, SplitName] = {
 @lru_cache(maxsize=4096)
 def plain(text: object) -> str:
     """Text as it is compared: `No_DR` is `no dr`, and `2.0` is `2`. `-1`, `2.5`, `2+` and `2?` are not 2."""
-    word = str(text).strip().casefold()
-    if number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?", word):
+    word = unicodedata.normalize("NFKC", str(text)).strip().casefold()
+    if number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?(?:e\+0+)?", word):
         return number[1]
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", word) if re.search(r"[^\W\d_]", word) else word
 

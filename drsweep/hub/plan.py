@@ -44,11 +44,14 @@ class HubPlan:
     """Rows of each class in each split, if no photo turns out to be a copy or unreadable."""
 
 
-def plan_hub(spec: HubSpec, data: str | None, store: Store, progress: Progress) -> HubRecord | HubPlan:
+def plan_hub(
+    spec: HubSpec, data: str | None, store: Store, progress: Progress, download: bool = True
+) -> HubRecord | HubPlan:
     """The hub if the store has it, or else what `build_hub` needs. It writes nothing."""
     remembered = remembered_hub(spec, store)
+    may_download = download and remembered is None
     setting = Setting(
-        Places(data, spec.root), spec.classes, spec.relabel, spec.split.official, remembered is None, progress
+        Places(data, spec.root), spec.classes, spec.relabel, spec.split.official, may_download, progress
     )
     listings, missing = [], []
     for source in spec.used_sources:

@@ -42,6 +42,7 @@ SAVED = {
     "quotes and spaces": table(
         [[f' "{cell} "' for cell in row] for row in ROWS], (" Photo", "GRADE ", "Patient ID")
     ),
+    "exponents": table([(p, f"{g}.00E+00", q) for p, g, q in ROWS]),
     "no extension": table([(p[:-4].upper(), g, q) for p, g, q in ROWS]),
     "windows paths": table([(f"C:\\study\\photos\\{p}", g, q) for p, g, q in ROWS]),
     "words": table([(p, WORDS[int(g)], q) for p, g, q in ROWS]),
@@ -75,6 +76,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(folder, form):
         (table().replace("patient", "label"), 'both "grade" and "label" could be the grade column'),
         (table().encode("utf-16"), "neither UTF-8 text nor xlsx"),
         (table().replace("003", "José").encode("cp1252"), "row 8: .* is not UTF-8"),
+        (table().replace("eye3.jpg,3,001", "eye3.jpg,3,"), "row 5: has no patient, unlike other rows"),
+        (table().replace("001", "1.23E+11"), "row 4: patient .* has been rounded"),
         ("", "has no column"),
         (table([]), "has no graded photos"),
         (b"PK\3\4 not a workbook", "is not an xlsx workbook"),
@@ -86,11 +89,25 @@ def test_what_is_wrong_or_ambiguous_is_named(folder, content, message):
         read(folder, content)
 
 
+@pytest.mark.parametrize("saved", ["01234", "1234.0", "1 234", '"1,234"', '"1.234,00"'])
+def test_a_patients_number_in_any_format(folder, saved):
+    assert ("table/eye2.jpg", 2, "table/1234") in labels(read(folder, table().replace("001", saved)))
+
+
 def test_a_name_that_fits_two_files_is_not_guessed(folder):
     put(folder / "photos" / "second visit" / "EYE3.jpg", b"")
     assert ("table/eye3.jpg", 3, "table/1") in labels(read(folder, table()))
     with pytest.raises(InputError, match=r'row 5: "eye3" could be'):
         read(folder, table().replace("eye3.jpg", "eye3"))
+
+
+def test_a_folder_for_each_patient(tmp_path):
+    for number in range(60):
+        put(tmp_path / "photos" / f"p{number}" / "visit" / "left.jpg", b"")
+    rows = [(f"D:\\eyes\\P{number}\\visit\\left", str(number % 5), str(number)) for number in range(1, 61)]
+    plan = read(tmp_path, table(rows))
+    assert ("table/p17/visit/left.jpg", 2, "table/17") in labels(plan)
+    assert [item.reason for item in plan.rejected] == ["missing file", "not in the label file"]
 
 
 def test_ids_that_a_spreadsheet_turned_into_numbers_find_their_photos(tmp_path):

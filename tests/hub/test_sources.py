@@ -167,6 +167,8 @@ def test_retinamnist_is_downloaded_and_checked(served_npz, store, monkeypatch):
         plan_hub(spec, None, store, Progress())
     monkeypatch.setattr(retinamnist, "MD5", hashlib.md5(served_npz).hexdigest())
     assert plan_hub(spec, None, store, Progress()).counts["test"] == (1, 0, 0, 1, 0)
+    with pytest.raises(MissingDatasets):
+        plan_hub(spec, None, store, Progress(), download=False)
 
 
 def test_a_failed_download_or_a_damaged_npz_says_where_to_get_it(tmp_path, store, monkeypatch):

@@ -33,9 +33,10 @@ class PhotoFiles:
         self._folder, self._listing, self._prefix, self._by_path = folder, listing, prefix, by_path
         self._entries = {path: entry for path, entry in folder.files().items() if PHOTO_SUFFIX.search(path)}
         self._unlabelled = set(self._entries)
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self._by_ending: dict[str, list[str]] = defaultdict(list)
         for path in self._entries:
-            self._by_stem[comparable(stem(path))].append(path)
+            for ending in _endings(path):
+                self._by_ending[ending].append(path)
 
     def add(
         self, name: str, grade: str, place: str, patient: str | None = None, split: SplitName | None = None
@@ -51,7 +52,9 @@ class PhotoFiles:
 
     def path_of(self, name: str, place: str) -> str | None:
         wanted = comparable(name)
-        paths = self._by_stem.get(stem(wanted)) or self._saved_as_number(wanted)
+        # The longest ending first, as every patient's folder may hold a left.jpg.
+        fitting = (self._by_ending.get(ending) for ending in _endings(name))
+        paths = next(filter(None, fitting), None) or self._saved_as_number(wanted)
         if len(paths) > 1 or "/" in wanted:
             paths = _closest(name, paths)
         if len(paths) > 1:
@@ -79,7 +82,7 @@ class PhotoFiles:
     @cached_property
     def _numbers(self) -> dict[Decimal, list[str]]:
         numbers: dict[Decimal, list[str]] = defaultdict(list)
-        for name, paths in self._by_stem.items():
+        for name, paths in self._by_ending.items():
             if _NUMBER.fullmatch(name):
                 numbers[Decimal(name.replace(",", "."))] += paths
         return numbers
@@ -87,6 +90,12 @@ class PhotoFiles:
     @cached_property
     def _long_numbers(self) -> list[tuple[Decimal, list[str]]]:
         return [(number, paths) for number, paths in self._numbers.items() if number >= 1000]
+
+
+def _endings(path: str) -> list[str]:
+    """`a/b/c`, `b/c` and `c` for `a/b/c.jpg`."""
+    parts = PHOTO_SUFFIX.sub("", comparable(path)).split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _closest(name: str, paths: list[str]) -> list[str]:

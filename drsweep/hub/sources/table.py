@@ -1,5 +1,6 @@
 """A user's own CSV or xlsx file of photos and grades."""
 
+import re
 from dataclasses import dataclass
 
 from drsweep.errors import InputError
@@ -40,10 +41,12 @@ class Table(Dataset):
         listing = self.listing(setting)
         files = PhotoFiles(setting.places.folder(self.path) if self.path else folder, listing, by_path=True)
         needs_split = setting.official_split or self.part != "all"
-        for row in read_table(folder, name, *self._headings(needs_split), sheet=self.sheet):
+        rows = read_table(folder, name, *self._headings(needs_split), sheet=self.sheet)
+        has_patients = any(row.cells["patient"] for row in rows)
+        for row in rows:
             split = _split_of(row) if needs_split else None
             if self.wants(split):
-                self._add_row(row, split, files)
+                self._add_row(row, split, has_patients, files)
         if self.part == "all":
             files.reject_unlabelled()
         return listing
@@ -57,11 +60,11 @@ class Table(Dataset):
             named["split"] = (self.split or "split",)
         return (named | {"patient": (self.patient,)}, {}) if self.patient else (named, {"patient": _PATIENT})
 
-    def _add_row(self, row: Row, split: SplitName | None, files: PhotoFiles) -> None:
+    def _add_row(self, row: Row, split: SplitName | None, has_patients: bool, files: PhotoFiles) -> None:
         suffixes = [f" {number}" for number in range(len(self.columns))] or [""]
         pairs = [(_value(row, f"photo{suffix}"), self._grade(row, f"grade{suffix}")) for suffix in suffixes]
         photos = [photo for photo, _ in pairs if photo]
-        patient = _patient(_value(row, "patient"))
+        patient = _patient(row, has_patients) if any(photo and grade for photo, grade in pairs) else ""
         if not patient and len(pairs) > 1 and photos:  # the photos of one row are one patient's
             patient = min(comparable(files.path_of(photo, row.place) or stem(photo)) for photo in photos)
         for photo, grade in pairs:
@@ -81,11 +84,16 @@ def _value(row: Row, role: str) -> str:
     return "" if row.cells[role].casefold() in _NO_VALUE else row.cells[role]
 
 
-def _patient(cell: str) -> str:
-    """A spreadsheet may save patient 007 as 7 or 7.0."""
-    text = " ".join(comparable(cell).split())
-    whole, _, decimals = text.replace(",", ".").partition(".")
-    return (whole.lstrip("0") or "0") if whole.isdigit() and decimals in ("", "0", "00") else text
+def _patient(row: Row, others_have_one: bool) -> str:
+    """A spreadsheet may save patient 01234 as 1234, 1234.0 or 1,234."""
+    if others_have_one and not row.cells["patient"]:
+        # Merged cells read like this, and taking the row for a new patient would leak.
+        raise InputError(f"{row.place}: has no patient, unlike other rows. Fill it in, or write n/a.")
+    text = " ".join(comparable(_value(row, "patient")).split())
+    if re.fullmatch(r"\d[.,]\d+e\+\d\d", text) and int(text[-2:]) > len(text) - 6:
+        raise InputError(f'{row.place}: patient "{text}" has been rounded. Save that column as text.')
+    number = re.fullmatch(r"(\d+|\d{1,3}(?:[ ,.]\d{3})+)(?:[.,]00?)?", text)
+    return (re.sub(r"\D", "", number[1]).lstrip("0") or "0") if number else text
 
 
 def _split_of(row: Row) -> SplitName:
