@@ -1,0 +1,54 @@
+"""The files in cluster/ that cannot run here, against their schemas and linters."""
+
+import shutil
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+
+import kubernetes_validate
+import pytest
+import yaml
+from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+from drsweep.execution.local_ray import local_limits
+
+FOLDER = Path(__file__).parents[2] / "cluster"
+
+
+def test_the_aws_file_passes_rays_schema_and_opens_no_port():
+    config = yaml.safe_load((FOLDER / "aws.yaml").read_text())
+    validate_config(prepare_config(config))
+    assert "security_group" not in config["provider"]
+
+
+def test_the_kuberay_manifest_passes_kubernetes_schemas_and_rays_autoscaler():
+    *resources, ray_cluster = yaml.safe_load_all((FOLDER / "kuberay.yaml").read_text())
+    groups = [ray_cluster["spec"]["headGroupSpec"], *ray_cluster["spec"]["workerGroupSpecs"]]
+    pods = [
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "node"}, **g["template"]} for g in groups
+    ]
+    for resource in resources + pods:
+        kubernetes_validate.validate(resource, "1.32", strict=True)
+    ray_cluster["metadata"]["namespace"] = "default"
+    node_types = _derive_autoscaling_config_from_ray_cr(ray_cluster)["available_node_types"]
+    assert (node_types["gpu"]["resources"]["GPU"], node_types["gpu"]["max_workers"]) == (1, 8)
+
+
+def test_the_slurm_script_passes_shellcheck():
+    if not shutil.which("shellcheck"):
+        pytest.skip("shellcheck is not on the PATH")
+    done = subprocess.run(["shellcheck", FOLDER / "slurm.sbatch"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_a_local_ray_keeps_to_a_slurm_allocation(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "3")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "1000")
+    limits = local_limits()
+    assert (limits["num_cpus"], limits["_memory"] + limits["object_store_memory"]) == (3, 3000 * 2**20)
+
+
+@pytest.mark.parametrize("file", ["aws.yaml", "kuberay.yaml", "Dockerfile"])
+def test_the_images_have_the_tested_ray(file):
+    assert version("ray") in (FOLDER / file).read_text()

@@ -1,0 +1,95 @@
+"""Two Ray nodes with their own caches, and S3, as `cluster/local.py` starts them."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from drsweep.store import open_store
+from drsweep.store.runs import attempt_files, find_run
+from drsweep.store.sweeps import find_revision
+from tests.execution.conftest import write_sweep
+from tests.execution.test_launch import wait_for
+
+SCRIPT = Path(__file__).parents[2] / "cluster" / "local.py"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS's `weed` is not on the PATH")
+    folder = tmp_path_factory.mktemp("cluster")
+    with subprocess.Popen([sys.executable, SCRIPT, "--folder", folder], stdout=subprocess.PIPE) as process:
+        try:
+            assert b"are up" in process.stdout.readline()
+            lines = (folder / "env.sh").read_text().splitlines()
+            process.settings = dict(shlex.split(line)[1].split("=", 1) for line in lines)
+            process.folder = folder
+            yield process
+        finally:
+            process.terminate()
+
+
+@pytest.fixture
+def laptop(cluster, monkeypatch):
+    """Runs a command as a user who has sourced the cluster's settings."""
+    for name, value in cluster.settings.items():
+        monkeypatch.setenv(name, value)
+
+    def run(*arguments, **environment):
+        command = [sys.executable, "-m", "drsweep", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+    return run
+
+
+def test_a_detached_ddp_job_outlives_a_killed_worker_stops_on_request_and_goes_on(cluster, laptop, tmp_path):
+    store = open_store(cluster.settings["DRSWEEP_STORE"])
+    sweep = write_sweep(tmp_path, base={"epochs": 100_000}, resources={"workers": 2})
+    submitted = laptop("launch", sweep, "--detach")
+    assert submitted.returncode == 0, submitted.stderr
+
+    def attempts():
+        return [entry.key for entry in store.entries("runs") if entry.key.endswith("log.txt")]
+
+    def train_workers():
+        family = psutil.Process(cluster.pid).children(recursive=True)
+        return [each for each in family if each.name().startswith("ray::RayTrainW")]
+
+    wait_for(attempts, 240)
+    train_workers()[-1].kill()
+    wait_for(lambda: len(attempts()) == 2, 240)
+    assert b"going on from the checkpoint" in store.read(attempts()[1])
+    assert "running" in laptop("status").stdout
+    assert sorted(path.parent.name for path in cluster.folder.glob("cache-*/hubs")) == ["cache-1", "cache-2"]
+
+    assert "has stopped" in laptop("stop", "study").stdout
+    wait_for(lambda: not train_workers())
+    revision = find_revision(store, "study")
+    (run,) = revision.trials()[0].runs
+    assert (revision.state().phase, find_run(store, run)) == ("stopped", None)
+    assert len(attempt_files(store, run, "checkpoint.pt")) == 1
+    secret = cluster.settings["AWS_SECRET_ACCESS_KEY"].encode()
+    assert not any(secret in store.read(entry.key) for entry in store.entries())
+
+
+def test_a_job_is_followed_to_its_leaderboard(laptop, tmp_path):
+    sweep = write_sweep(tmp_path, {"strategy": "grid", "axes": {"model.kernel": [1, 2]}}, name="followed")
+    done = laptop("launch", sweep)
+    assert done.returncode == 0, done.stderr
+    assert "Trial 1 completed" in done.stderr
+    assert "Leaderboard: followed@1" in done.stdout
+    rows = json.loads(laptop("leaderboard", "followed", "--format", "json").stdout)
+    assert [row["rank"] for row in rows] == [1, 2]
+
+
+def test_a_wrong_token_is_named(laptop):
+    refused = laptop("doctor", RAY_AUTH_TOKEN="not-the-token")
+    assert refused.returncode == 2
+    assert "RAY_AUTH_TOKEN" in refused.stderr
