@@ -55,6 +55,14 @@ def register(name: str, version: int = 1) -> Callable[[type[C]], type[C]]:
     """
 
     def add_to_its_kind(component: type[C]) -> type[C]:
+        declared = vars(component).get("__dataclass_params__")
+        if not (issubclass(component, Component) and declared and declared.frozen):
+            raise TypeError(
+                f"{component.__name__} must be a frozen dataclass that derives from Model or Loss, "
+                "with @register above @dataclass(frozen=True)"
+            )
+        if name != name.lower():
+            raise ValueError(f'"{name}" must be in lower case, as files may spell it in any')
         if name in component.registry:
             raise ValueError(f'there is already a {component.kind} named "{name}"')
         component.name, component.version = name, version

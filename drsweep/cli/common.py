@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_STORE = "drsweep-store"
+from drsweep import api
+
+DEFAULT_STORE = api.DEFAULT_STORE
 
 StoreOption = Annotated[
     str,

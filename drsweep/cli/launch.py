@@ -1,5 +1,10 @@
 """`drsweep launch`."""
 
+import sys
+import traceback
+from bdb import BdbQuit
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -8,7 +13,8 @@ from rich.table import Table
 
 from drsweep.cli.common import DEFAULT_STORE, AddressOption, DataOption, ProbeOption, SetOption, StoreOption
 from drsweep.errors import DrsweepError, InputError
-from drsweep.store import Store, open_store
+
+_ROWS_SHOWN = 20
 
 
 def launch(
@@ -26,6 +32,8 @@ def launch(
     detach: Annotated[
         bool, typer.Option("--detach", help="Leave once the cluster has accepted the job.")
     ] = False,
+    trial: Annotated[int | None, typer.Option(min=0, metavar="N", help="The trial for --debug.")] = None,
+    debug: Annotated[bool, typer.Option("--debug", help="Run one trial here, without Ray, for pdb.")] = False,
     submitted_as: Annotated[str | None, typer.Option(hidden=True)] = None,
     probe: ProbeOption = None,
 ) -> None:
@@ -35,47 +43,52 @@ def launch(
     """
     from drsweep.cli.progress import TerminalProgress
     from drsweep.config.sweep import Request, load_sweep
-    from drsweep.execution import launch as launching
     from drsweep.execution.cluster import is_job_address
+    from drsweep.execution.debug import debug_trial
+    from drsweep.execution.dispatch import run_sweep, store_for, submit_sweep
     from drsweep.execution.dry_run import describe_launch
-    from drsweep.execution.remote_launch import check_probe, launch_as_job
-    from drsweep.results.terminal import print_leaderboard
-
-    sweep = load_sweep(Request(sweep_file, tuple(overrides or ()), hub, name, smoke, submitted_as))
-    store = open_store(f"{store_url.rstrip('/')}/smoke" if smoke and not submitted_as else store_url)
-    with TerminalProgress() as progress:
-        if dry_run:
-            _print_plan(describe_launch(sweep, store, data, progress))
-            return
-        if is_job_address(address):
-            _report_job(launch_as_job(sweep, store, data, address, detach, progress), store, sweep.name)
-            return
-        if detach:
-            raise InputError("--detach needs a cluster to run the job. Add --address http://HEAD:8265.")
-        check_probe(store, probe)
-        launched = launching.launch(sweep, store, data, address, progress)
-    if not submitted_as:  # else the submitter prints it, to its own standard output
-        print_leaderboard(launched.board)
-    if launched.stopped_by:
-        raise DrsweepError(f"Stopped by {launched.stopped_by}. Launch again to go on.")
-    if failed := launched.failed:
-        raise DrsweepError(
-            f"{len(failed)} trials failed. `drsweep show {launched.revision} {failed[0].number}` gives "
-            "the first one's traceback. Launch again to try them again."
-        )
-
-
-def _report_job(exit_code: int | None, store: Store, name: str) -> None:
+    from drsweep.execution.submit import check_probe
     from drsweep.results.leaderboard import build_leaderboard
     from drsweep.results.terminal import print_leaderboard
-    from drsweep.store.sweeps import find_revision
 
-    if exit_code is None:
+    if debug != (trial is not None):
+        raise InputError("--debug and --trial N go together: they run that one trial in this process.")
+    sweep = load_sweep(Request(sweep_file, tuple(overrides or ()), hub, name, smoke, submitted_as))
+    store = store_for(sweep, store_url)
+    check_probe(store, probe)
+    if dry_run:
+        _print_plan(describe_launch(sweep, store, data, TerminalProgress()))
+    elif trial is not None:
+        with _post_mortem():
+            debug_trial(sweep, trial, store, data, TerminalProgress())
+    elif detach:
+        if not is_job_address(address):
+            raise InputError("--detach needs a cluster to run the job. Add --address http://HEAD:8265.")
+        submit_sweep(sweep, store, data, address, TerminalProgress(), detach=True)
         typer.echo(f"The job goes on. Watch it with `drsweep status --store {store}`.", err=True)
-    elif exit_code == 0:
-        print_leaderboard(build_leaderboard([find_revision(store, name)]))
     else:
-        raise typer.Exit(exit_code)  # its log has said why
+        with TerminalProgress() as progress:
+            launched = run_sweep(sweep, store, data, address, progress)
+        if not submitted_as:  # else the submitter prints it, to its own standard output
+            is_long = len(launched.board.entries) > _ROWS_SHOWN
+            board = build_leaderboard([launched.revision], top=_ROWS_SHOWN) if is_long else launched.board
+            print_leaderboard(board)
+        launched.raise_if_unfinished()
+
+
+@contextmanager
+def _post_mortem() -> Iterator[None]:
+    try:
+        yield
+    except (DrsweepError, BdbQuit):
+        raise
+    except Exception as error:
+        traceback.print_exc()
+        if sys.stdin.isatty():
+            import pdb
+
+            pdb.post_mortem(error.__traceback__)
+        raise typer.Exit(1) from None
 
 
 def _print_plan(lines: list[tuple[str, str]]) -> None:

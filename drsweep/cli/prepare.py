@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from drsweep.cli.common import DEFAULT_STORE, AddressOption, DataOption, SetOption, StoreOption
+from drsweep.cli.common import DEFAULT_STORE, AddressOption, DataOption, ProbeOption, SetOption, StoreOption
 
 if TYPE_CHECKING:
     from drsweep.hub.plan import HubPlan
@@ -21,6 +21,7 @@ def prepare(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Read the labels, and print the rows and the disk space.")
     ] = False,
+    probe: ProbeOption = None,
 ) -> None:
     """Build a hub: deduplicate, split, preprocess and augment its photos.
 
@@ -28,13 +29,18 @@ def prepare(
     """
     from drsweep.cli.progress import TerminalProgress
     from drsweep.config.hub_file import load_hub_file
-    from drsweep.execution.cluster import connect
+    from drsweep.execution.cluster import connect, is_job_address
+    from drsweep.execution.submit import check_probe, submit_prepare
     from drsweep.hub.build import build_hub
     from drsweep.hub.plan import HubPlan, mark_as_latest, plan_hub
     from drsweep.store import open_store
 
     spec = load_hub_file(hub, overrides=overrides or ())
     store = open_store(store_url)
+    check_probe(store, probe)
+    if is_job_address(address) and not dry_run:
+        submit_prepare(hub, overrides or (), store, data, address, TerminalProgress())
+        return
     with TerminalProgress() as progress:
         found = plan_hub(spec, data, store, progress)
         if not isinstance(found, HubPlan):
@@ -46,6 +52,9 @@ def prepare(
         else:
             store.check_writable()
             with connect(address, progress):
+                from drsweep.execution.visibility import check_shared
+
+                check_shared(store, data)
                 text = _built(build_hub(found, store, progress).summary, "is now in", store.url)
             text += f"\nTo account for every photo: drsweep audit {spec.name}"
     typer.echo(text)

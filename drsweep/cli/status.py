@@ -3,11 +3,9 @@
 from typing import Annotated
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from drsweep.cli.common import DEFAULT_STORE, StoreOption
+from drsweep.cli.output import print_table
 from drsweep.store import open_store
 
 
@@ -19,17 +17,10 @@ def status(store_url: StoreOption = DEFAULT_STORE) -> None:
     from drsweep.results.overview import overview
 
     store = open_store(store_url)
-    console = Console(markup=False, highlight=False, emoji=False)
-    rows = overview(store)
-    if not rows:
-        console.print(f"The store {store} holds no sweeps.", soft_wrap=True)
-        return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in rows[0]:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*row.values())
-    console.print(table)
+    if rows := overview(store):
+        print_table(rows)
+    else:
+        typer.echo(f"The store {store} holds no sweeps.")
 
 
 def stop(

@@ -24,7 +24,7 @@ def with_files_replaced(sweep: Sweep, value: Any, replace: Callable[[Path], str]
 
 def shareable_document(sweep: Sweep) -> Json:
     document: Json = with_files_replaced(sweep, sweep.document, lambda path: path.name)
-    return document
+    return document | ({"plugins": [plugin.entry for plugin in sweep.plugins]} if sweep.plugins else {})
 
 
 def shareable_command(sweep: Sweep, trying_out: bool = False) -> str:

@@ -9,6 +9,7 @@ from drsweep.config.bundled import find_file
 from drsweep.config.changes import with_changes
 from drsweep.config.hub_file import load_hub_file
 from drsweep.config.parse import OptionError, parse, shown
+from drsweep.config.plugin_check import check_plugins
 from drsweep.config.smoke import SMOKE_TRIALS, miniature
 from drsweep.config.sweep_file import parse_sweep_document, read_sweep_document
 from drsweep.errors import InputError, located, suggest
@@ -16,6 +17,7 @@ from drsweep.hub.spec import HubSpec, smoke_version
 from drsweep.metrics import COSTS, available_metrics
 from drsweep.options import Json, resolved
 from drsweep.search.strategy import Space
+from drsweep.store.plugins import Plugin
 from drsweep.training.config import RunConfig
 
 
@@ -35,7 +37,9 @@ class Request:
 
 def load_sweep(typed: Request) -> "Sweep":
     path = find_file(typed.sweep, "search_spaces")
-    document = read_sweep_document(path, [text for text in typed.overrides if not text.startswith("hub.")])
+    document, plugins = read_sweep_document(
+        path, [text for text in typed.overrides if not text.startswith("hub.")]
+    )
     if typed.hub is not None:
         with located("--hub"):  # a path typed in the shell starts from the working folder, not the file's
             found = find_file(typed.hub, "preprocessing_jobs")
@@ -43,17 +47,23 @@ def load_sweep(typed: Request) -> "Sweep":
     if typed.name is not None:
         document["name"] = typed.name
     with located(path):
-        return Sweep(typed, path, document)
+        sweep = Sweep(typed, path, document, plugins)
+    if plugins:
+        check_plugins(
+            (sweep.run_config(config), sweep.hubs[config["hub"]].classes) for config in sweep.examples
+        )
+    return sweep
 
 
 class Sweep:
     """A config here is resolved JSON: a `RunConfig` with every default written out, and its hub's name."""
 
-    def __init__(self, typed: Request, path: Path, document: Json) -> None:
+    def __init__(self, typed: Request, path: Path, document: Json, plugins: list[Plugin]) -> None:
         self.typed, self.path, self.document, self.smoke = typed, path, document, typed.smoke
         self.hub_overrides = [
             text.removeprefix("hub.") for text in typed.overrides if text.startswith("hub.")
         ]
+        self.plugins = plugins
         self.file = parse_sweep_document(document)
         self.name, self.strategy = self.file.name, self.file.search
         self.hubs: dict[str, HubSpec] = {}

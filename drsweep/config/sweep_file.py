@@ -7,11 +7,14 @@ from pathlib import Path
 from drsweep.config.changes import with_changes
 from drsweep.config.overrides import apply_overrides, read_assignment
 from drsweep.config.parse import OptionError, parse
+from drsweep.config.plugin_files import locate_plugin, read_plugins
+from drsweep.config.plugins import PLUGINS
 from drsweep.config.yaml_file import read_mapping
-from drsweep.errors import located
+from drsweep.errors import InputError, located
 from drsweep.options import Json, option, required
 from drsweep.search.grid import Grid
 from drsweep.search.strategy import Strategy
+from drsweep.store.plugins import Plugin
 from drsweep.store.sweeps import PLAIN_NAME
 from drsweep.training.config import RunConfig
 
@@ -44,6 +47,9 @@ class SweepFile:
     seeds: tuple[int, ...] = option(
         (0,), "Each trial is trained once for each.", min_length=1, max_length=100
     )
+    plugins: tuple[str, ...] = option(
+        (), "Your own Python files or packages, which register models or losses."
+    )
     base: RunConfig = option(RunConfig(), "The config that the axes vary.")
     search: Strategy = option(Grid(), "How trials are chosen. Without it, the base alone is trained.")
     resources: Resources = option(Resources(), "What one run gets.")
@@ -58,18 +64,34 @@ class SweepFile:
             raise ValueError("seeds: give different whole numbers from 0 to 4294967295, such as [0, 1, 2].")
 
 
-def read_sweep_document(path: Path, overrides: Sequence[str]) -> Json:
-    """The file's content after --set."""
+def read_sweep_document(path: Path, overrides: Sequence[str]) -> tuple[Json, list[Plugin]]:
+    """The file's content after --set, and its plug-ins, which are then active."""
+    in_base = [text for text in overrides if text.strip().startswith("base.")]
     document = {"name": path.stem, **read_mapping(path)}
-    for assignment in overrides:
-        key, value = read_assignment(assignment)
-        base = document.get("base") or {}
-        if key.startswith("base.") and isinstance(base, dict):
+    document = apply_overrides(document, [text for text in overrides if text not in in_base])
+    with located(path), located("plugins"):
+        if isinstance(document.get("plugins"), str):
+            document["plugins"] = [document["plugins"]]
+        plugins = _activate_plugins(document.get("plugins") or [], path.parent)
+    for key, value in map(read_assignment, in_base):
+        if isinstance(base := document.get("base") or {}, dict):
             with located(f"--set {key}"):  # just as an axis would change it
                 document["base"] = with_changes(RunConfig, base, {key.removeprefix("base."): value})
-        else:
-            document = apply_overrides(document, [assignment])
-    return document
+    return document, plugins
+
+
+def _activate_plugins(references: object, folder: Path) -> list[Plugin]:
+    if not isinstance(references, list):
+        raise InputError("expected a list of files, as in [attention.py].")
+    plugins: dict[str, Plugin] = {}
+    origins = {}
+    for path in (locate_plugin(str(reference), folder) for reference in references):
+        for plugin in read_plugins(path):
+            if plugins.setdefault(plugin.module, plugin) != plugin:
+                raise InputError(f'two different modules are named "{plugin.module}". Rename one.')
+            origins[plugin.module] = path.parent
+    PLUGINS.activate(plugins.values(), origins)
+    return list(plugins.values())
 
 
 def parse_sweep_document(document: Json) -> SweepFile:

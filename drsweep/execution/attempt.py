@@ -51,7 +51,10 @@ class Attempt:
             "workers": allocation.workers,
             "threads": allocation.cpus,
         }
-        self.log(f"run {job.run} starts on {socket.gethostname()}: {self._provenance}")
+        setting = ", ".join(f"{key} {value}" for key, value in self._provenance.items())
+        self.log(f"run {job.run} starts on {socket.gethostname()}: {setting}")
+        if writes:
+            self._write_history_and_log()  # a first sign of life
 
     @property
     def is_due(self) -> bool:
@@ -75,9 +78,7 @@ class Attempt:
 
     def add_epoch(self, epoch: loop.Epoch) -> None:
         self._epochs.append(EpochRecord(**asdict(epoch)))
-        shown = dict.fromkeys([self._job.objective, "accuracy", "auc"])
-        scores = [f"val {name} {score:.4f}" for name in shown if (score := epoch.val.get(name)) is not None]
-        self.log(f"epoch {epoch.number}: loss {epoch.loss:.4f}, {', '.join(scores)}, {epoch.seconds:.1f} s")
+        self.log(epoch_line(epoch, self._job.objective))
 
     def save(self, checkpoint: Callable[[], bytes]) -> None:
         if not self._writes:
@@ -118,6 +119,7 @@ class Attempt:
             config=job.config,
             seed=job.seed,
             objective=job.objective,
+            plugins=job.plugins,
             best_epoch=result.best_epoch,
             epochs=len(self._epochs),
             val=result.val.scores,
@@ -150,3 +152,9 @@ def _predictions(rows: HubArrays, graded: Graded) -> Predictions:
     return Predictions(
         rows.photo, rows.patient, rows.source, rows.labels, graded.predicted, graded.probabilities
     )
+
+
+def epoch_line(epoch: loop.Epoch, objective: str) -> str:
+    shown = dict.fromkeys([objective, "accuracy", "auc"])
+    scores = [f"val {name} {score:.4f}" for name in shown if (score := epoch.val.get(name)) is not None]
+    return f"epoch {epoch.number}: loss {epoch.loss:.4f}, {', '.join(scores)}, {epoch.seconds:.1f} s"

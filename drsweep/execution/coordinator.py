@@ -39,6 +39,8 @@ class Coordinator:
         self._started = self._state_saved = time.monotonic()
         self._first_epoch: float | None = None
         self._trials_trained = 0
+        for plugin in self._sweep.plugins:
+            plugin.save(stored.store)
         earlier = revision.state()
         self._earlier_seconds = earlier.seconds if earlier else 0
         self._state = SweepState(
@@ -120,7 +122,7 @@ class Coordinator:
                 for trial in self._ledger.trials_of(run)[:1]
             ]
             leader = next(iter(space.ranked(self.trials)), None)
-            left = self._seconds_left(planned - ended, running)
+            left = self._seconds_left(planned - ended)
         title, objective = str(self.revision), space.objectives[0]
         self._progress.sweep(SweepStatus(title, objective, ended, planned, running, leader, left, self._axes))
 
@@ -129,8 +131,13 @@ class Coordinator:
             (score for score in curve if score is not None), key=self._sweep.space.signed, default=None
         )
 
-    def _seconds_left(self, trials_left: int, running: list[RunStatus]) -> float | None:
-        under_way = sum(run.epoch / run.trial.config["epochs"] / len(run.trial.seeds) for run in running)
+    def _seconds_left(self, trials_left: int) -> float | None:
+        under_way = sum(
+            self._furthest[run] / trial.config["epochs"] / len(trial.runs)
+            for trial in self.trials
+            if trial.status == "running"
+            for run in trial.runs
+        )
         done = self._trials_trained + under_way
         if self._first_epoch is None or done < 0.5:
             return None

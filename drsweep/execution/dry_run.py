@@ -1,6 +1,7 @@
 """What a launch would do, found without Ray and without writing anything."""
 
 from drsweep.config.parse import OptionError
+from drsweep.config.plugins import defined_in
 from drsweep.config.sweep import Sweep
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.pretrained import stored_pretrained
@@ -12,7 +13,7 @@ from drsweep.search.axes import label
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, HubSummary
 from drsweep.store.runs import run_key
-from drsweep.store.sweeps import revisions_of
+from drsweep.store.sweeps import Revision, launched_last, revisions_of
 
 
 def describe_launch(
@@ -60,9 +61,25 @@ def _already_stored(stored: StoredSweep) -> list[tuple[str, str]]:
         runs |= _runs_of(stored, config)
     finished = sum(store.exists(run_key(run)) for run in runs)
     return [
+        *_edited_plugins(sweep, revisions),
         ("revision", f"goes on with {revision}" if revision else f"starts {sweep.name}@{len(revisions) + 1}"),
         ("in the store", f"{finished:,} of the {len(runs):,} runs that are known beforehand"),
     ]
+
+
+def _edited_plugins(sweep: Sweep, revisions: list[Revision]) -> list[tuple[str, str]]:
+    if not revisions:
+        return []
+    last, lines = launched_last(revisions), []
+    for plugin in sweep.plugins:
+        if last.record.plugins.get(plugin.entry, plugin.digest) != plugin.digest and (
+            names := defined_in(plugin)
+        ):
+            edited = f"{plugin.entry}, or a file that it imports, has been edited since {last}"
+            lines.append(
+                ("plug-in", f"{edited}. That makes new runs of {', '.join(names)}, and of nothing else.")
+            )
+    return lines
 
 
 def _runs_of(stored: StoredSweep, config: Json) -> set[str]:

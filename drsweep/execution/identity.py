@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from drsweep.config.plugins import PLUGINS
 from drsweep.config.shareable import with_files_replaced
 from drsweep.config.sweep import Sweep
 from drsweep.digest import digest
@@ -54,7 +55,8 @@ class StoredSweep:
                 "seed": seed,
             }
         )
-        return Job(run, title, self.store, hub, resolved(run_config), seed, objective, pretrained)
+        plugins = tuple(plugin.digest for plugin in PLUGINS.used_by(run_config))
+        return Job(run, title, self.store, hub, resolved(run_config), seed, objective, pretrained, plugins)
 
     def record(self) -> SweepRecord:
         """The revision that this sweep belongs to, yet without its number."""
@@ -76,6 +78,7 @@ class StoredSweep:
             digest=revision_digest,
             strategy=sweep.strategy.name,
             objectives=sweep.space.objectives,
+            plugins={plugin.entry: plugin.digest for plugin in sweep.plugins},
             hubs={hub.fingerprint: _with_baseline(name, hub) for name, hub in self.hubs.items()},
         )
 

@@ -1,5 +1,6 @@
 """What the driver sends to a worker, and what comes back."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -24,6 +25,8 @@ class Job:
     seed: int
     objective: str
     pretrained: str | None
+    plugins: tuple[str, ...]
+    """Like `hub` and `pretrained`, digests of what the store holds."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ def crash(traceback: str, worker_died: bool) -> Outcome:
     if any(sign in traceback for sign in _OUT_OF_MEMORY):
         advice = "Set a smaller base.micro_batch or image_size, or run fewer at once with resources.parallel."
         return Outcome("failed", f"Out of memory. {advice}\n{traceback}")
-    lines = traceback.strip().splitlines()
-    cause = next((line for line in reversed(lines) if "Error" in line.partition(":")[0]), lines[-1])
-    return Outcome("lost" if worker_died else "failed", f"{cause.strip()}\n{traceback}")
+    raised = re.findall(r"^(?:\w+\.)*(\w*(?:Error|Exception|Key)\b.*)", traceback, re.MULTILINE)
+    died = "Its worker died. One cause is a system that has no memory left."
+    cause = raised[-1] if raised else died if worker_died else traceback.strip().splitlines()[-1]
+    return Outcome("lost" if worker_died else "failed", f"{cause}\n{traceback}")

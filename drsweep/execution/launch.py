@@ -18,6 +18,7 @@ from drsweep.progress import Progress
 from drsweep.results.board import Leaderboard
 from drsweep.results.exports import render
 from drsweep.results.leaderboard import build_leaderboard
+from drsweep.results.wording import counted
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord
 from drsweep.store.leases import hold_lease
@@ -35,6 +36,15 @@ class Launched:
     failed: list[Trial]
     stopped_by: str | None
 
+    def raise_if_unfinished(self) -> None:
+        if self.stopped_by:
+            raise DrsweepError(f"Stopped by {self.stopped_by}. Launch again to go on.")
+        if self.failed:
+            raise DrsweepError(
+                f"{counted(len(self.failed), 'trial')} failed. `drsweep show {self.revision} "
+                f"{self.failed[0].number}` gives the traceback. Each launch tries failed trials again."
+            )
+
 
 def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, progress: Progress) -> Launched:
     hubs = plan_hubs(sweep, store, data, progress)
@@ -44,6 +54,9 @@ def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, pr
             mark_as_latest(sweep.hubs[name], hub, store)
     for model in {sweep.run_config(config).model for config in sweep.examples}:
         store_pretrained(model, store, sweep.path.parent)
+    for name, hub in hubs.items():
+        if isinstance(hub, HubRecord):
+            mark_as_latest(sweep.hubs[name], hub, store)
     halt = Halt()
     with (
         hold_lease(store, sweep.name, halt.request, progress.note),

@@ -6,15 +6,18 @@ import shlex
 import shutil
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import drsweep
-from drsweep.config.bundled import FOLDERS, bundled_files
+from drsweep.config.bundled import FOLDERS, bundled_files, find_file
 from drsweep.errors import DrsweepError, InputError
 from drsweep.progress import Progress
+from drsweep.store import Store, open_store
+from drsweep.store.local import LocalStore
 from drsweep.store.records import new_attempt
 
 _POLL_SECONDS = 0.5
@@ -33,6 +36,10 @@ class Parcel:
             for path in bundled_files(bundle).values():
                 shutil.copyfile(path, package / "bundled" / bundle / path.name)
 
+    def write(self, name: str, text: str) -> None:
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text, encoding="utf-8")
+
     def add(self, path: Path) -> str:
         """Pack a file, and give its path from the job's working folder."""
         path = path.resolve()
@@ -50,6 +57,29 @@ def new_parcel() -> Iterator[Parcel]:
         yield Parcel(Path(folder))
 
 
+@contextmanager
+def location_arguments(store: Store, data: str | None) -> Iterator[list[str]]:
+    """`--store` and `--data` for a job. With a folder as the store, the job must prove that it sees ours."""
+    arguments = ["--store", store.url, *(["--data", open_store(data).url] if data else [])]
+    if not isinstance(store, LocalStore):
+        yield arguments
+        return
+    store.check_writable()
+    probe = f"probe-{uuid.uuid4().hex}"
+    store.write(probe, b"")
+    try:
+        yield [*arguments, "--probe", probe]
+    finally:
+        store.delete(probe)
+
+
+def check_probe(store: Store, probe: str | None) -> None:
+    if probe and not store.exists(probe):
+        raise InputError(
+            f"The cluster cannot see the store {store}. Use an s3:// prefix, or a shared file system."
+        )
+
+
 def run_as_job(
     address: str,
     title: str,
@@ -57,6 +87,7 @@ def run_as_job(
     parcel: Parcel,
     progress: Progress,
     leave_at: Callable[[str], bool] = lambda _line: False,
+    show: Callable[[str], None] | None = None,
 ) -> int | None:
     """Follow the job's log, and give its exit code; or None after a line that `leave_at` accepts."""
     job = f"drsweep-{title}-{new_attempt()}"
@@ -69,12 +100,32 @@ def run_as_job(
         )
     progress.note(f"Submitted. Its page in the dashboard: {address.rstrip('/')}/#/jobs/{job}")
     try:
-        return _follow(client, job, progress, leave_at)
+        return _follow(client, job, show or progress.note, leave_at)
     except (KeyboardInterrupt, OSError, RuntimeError) as error:
         why = "Left the job" if isinstance(error, KeyboardInterrupt) else f"Lost touch with {address}"
         raise DrsweepError(
             f"{why}. `drsweep status` tells how it goes on, and `drsweep stop` ends it."
         ) from None
+
+
+def submit_prepare(
+    hub: str, overrides: Sequence[str], store: Store, data: str | None, address: str, progress: Progress
+) -> None:
+    path = find_file(hub, "preprocessing_jobs")
+    with new_parcel() as parcel, location_arguments(store, data) as locations:
+        arguments = [
+            "prepare",
+            parcel.add(path),
+            *locations,
+            *(f"--set={override}" for override in overrides),
+        ]
+        raise_for(run_as_job(address, "prepare", arguments, parcel, progress))
+
+
+def raise_for(exit_code: int | None) -> None:
+    if exit_code:
+        error = InputError if exit_code == InputError.exit_code else DrsweepError
+        raise error("The job ended, for the reason above.")
 
 
 def _client(address: str) -> Any:
@@ -89,14 +140,16 @@ def _client(address: str) -> Any:
         del os.environ["RAY_API_SERVER_ADDRESS"]
 
 
-def _follow(client: Any, job: str, progress: Progress, leave_at: Callable[[str], bool]) -> int | None:
+def _follow(
+    client: Any, job: str, show: Callable[[str], None], leave_at: Callable[[str], bool]
+) -> int | None:
     shown = 0
     while True:
         info = client.get_job_info(job)
         *lines, _unfinished = client.get_job_logs(job).split("\n")
         for line in lines[shown:]:
             if "\tINFO job_manager.py" not in line and not line.startswith("Running entrypoint for job"):
-                progress.note(line)
+                show(line)
             if leave_at(line):
                 return None
         shown = len(lines)

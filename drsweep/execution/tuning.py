@@ -4,11 +4,12 @@ import logging
 import os
 import tempfile
 import time
+import traceback
 import warnings
+from pathlib import Path
 from typing import Any, Self
 
 from ray import tune
-from ray.exceptions import RayTaskError
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
@@ -17,6 +18,7 @@ from drsweep.execution.coordinator import Coordinator
 from drsweep.execution.job import Allocation, Job, Outcome, Report, crash
 from drsweep.execution.mailbox import serve
 
+_CRASHED = "the run crashed:\n"
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the store is the only state
@@ -76,12 +78,16 @@ class TrainingRuns(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        # A crash is left to end the actor: after a CUDA error it would fail every run that followed.
-        if self._allocation.workers == 1:
-            from drsweep.execution.worker import train_alone as train
-        else:
-            from drsweep.execution.ddp import train_on_workers as train
-        return {"done": True, "outcome": train(self.config["job"], self._allocation, self._report)}
+        try:
+            if self._allocation.workers == 1:
+                from drsweep.execution.worker import train_alone as train
+            else:
+                from drsweep.execution.ddp import train_on_workers as train
+            outcome = train(self.config["job"], self._allocation, self._report)
+        except Exception:
+            # This ends the actor, on purpose: after a CUDA error, every later run in it would fail.
+            raise RuntimeError(_CRASHED + traceback.format_exc()) from None
+        return {"done": True, "outcome": outcome}
 
 
 class _GraceIsOver(Exception):
@@ -141,9 +147,9 @@ class _Listener(tune.Callback):
         self._end(trial.config["job"], trial.last_result["outcome"])
 
     def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
-        error = trial.get_pickled_error() or trial.get_error()
-        text = error.traceback_str if isinstance(error, RayTaskError) else str(error)
-        self._end(trial.config["job"], crash(text, worker_died=not isinstance(error, RayTaskError)))
+        # `trial.get_error` looks in the experiment's storage, which the file has yet to be synced to.
+        about_the_actor, has_crashed, trace = Path(str(trial.error_file)).read_text().partition(_CRASHED)
+        self._end(trial.config["job"], crash(trace or about_the_actor, worker_died=not has_crashed))
 
     def _end(self, job: Job, outcome: Outcome) -> None:
         try:

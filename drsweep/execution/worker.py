@@ -8,11 +8,13 @@ import torch
 import torch.distributed as dist
 
 from drsweep.config.parse import parse
+from drsweep.config.plugins import PLUGINS
 from drsweep.execution.attempt import Attempt
 from drsweep.execution.job import Allocation, Job, Outcome, Report
 from drsweep.execution.pretrained import local_pretrained
-from drsweep.hub.load import cache_folder, load_hub
-from drsweep.store.hubs import read_hub
+from drsweep.hub.load import HubArrays, cache_folder, load_hub
+from drsweep.store.hubs import SplitName, read_hub
+from drsweep.store.plugins import read_plugin
 from drsweep.store.runs import find_run
 from drsweep.training.config import RunConfig
 from drsweep.training.loop import Data, Diverged, Infeasible, Photos, Trainer
@@ -40,14 +42,23 @@ def train(job: Job, allocation: Allocation, report: Report, device: torch.device
         raise
 
 
-def _train(job: Job, attempt: Attempt, report: Report, device: torch.device) -> Outcome:
-    config, hub = parse(RunConfig, job.config), read_hub(job.store, job.hub)
-    splits = load_hub(job.store, hub, config.image_size)
+def load_splits(job: Job) -> dict[SplitName, HubArrays]:
+    return load_hub(job.store, read_hub(job.store, job.hub), job.config["image_size"])
+
+
+def new_trainer(job: Job, splits: dict[SplitName, HubArrays], device: torch.device) -> Trainer:
+    PLUGINS.provide(read_plugin(job.store, digest) for digest in job.plugins)
+    config, classes = parse(RunConfig, job.config), read_hub(job.store, job.hub).summary.classes
     photos = {name: Photos(split.images, split.labels, split.photo) for name, split in splits.items()}
     features = cache_folder() / "features" / f"{job.hub}-{config.image_size}px"
-    data = Data(photos["train"], photos["val"], photos["test"], hub.summary.classes, features)
+    data = Data(photos["train"], photos["val"], photos["test"], classes, features)
     pretrained = local_pretrained(job.store, job.pretrained) if job.pretrained else None
-    trainer = Trainer(config, data, job.seed, job.objective, device, pretrained)
+    return Trainer(config, data, job.seed, job.objective, device, pretrained)
+
+
+def _train(job: Job, attempt: Attempt, report: Report, device: torch.device) -> Outcome:
+    splits = load_splits(job)
+    trainer = new_trainer(job, splits, device)
     if checkpoint := _on_rank_zero(attempt.last_checkpoint):
         try:
             trainer.restore(checkpoint)

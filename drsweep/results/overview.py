@@ -23,9 +23,9 @@ def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
     phase: str = state.phase if state else "not started"
     if phase == "running" and not is_active:
         phase = "interrupted"
-    counts = Counter(
-        "unfinished" if trial.status == "running" and phase != "running" else trial.status for trial in trials
-    )
+    counts = Counter(trial.status for trial in trials)
+    ended = len(trials) - counts["running"]
+    planned = state.planned_trials if state and phase != "finished" else 0
     confirmed = {
         row.trial for s in (state.studies if state else ()) if s.kind == "confirmation" for row in s.rows
     }
@@ -37,12 +37,11 @@ def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
     best = (max if higher_is_better(objective) else min)(scores) if scores and comparable else None
     return {
         "sweep": str(revision),
-        "hub": ", ".join(_hub_name(hub.summary) for hub in revision.record.hubs.values()),
-        "state": phase,
-        "trials": ", ".join(f"{count} {status}" for status, count in sorted(counts.items())),
-        "planned": str(state.planned_trials) if state else "",
+        "state": phase + (f", {counts['failed']} failed" if counts["failed"] else ""),
+        "trials": f"{ended}/{max(planned, len(trials))}",
         "best val": "" if best is None else f"{objective} {best:.3f}",
         "launched": f"{state.launched.astimezone():%Y-%m-%d %H:%M}" if state else "",
+        "hub": ", ".join(_hub_name(hub.summary) for hub in revision.record.hubs.values()),
     }
 
 

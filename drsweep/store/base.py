@@ -65,6 +65,7 @@ class Store(ABC):
         probe = f"probe-{uuid.uuid4().hex}"
         try:
             self.write(probe, b"")
+            self.read(probe)
             self.delete(probe)
         except StoreError as error:
             raise InputError(f"The store cannot be written: {error} Choose another with --store.") from None

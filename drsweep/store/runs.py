@@ -49,6 +49,8 @@ class RunRecord(Record):
     config: Json
     seed: int
     objective: str
+    plugins: tuple[str, ...] = ()
+    """The digests of those that its model and loss come from."""
     best_epoch: int
     epochs: int
     val: Scores

@@ -78,6 +78,8 @@ class SweepRecord(Record):
     """The first picks the best epoch and ranks."""
     hubs: dict[str, SweepHub]
     """By fingerprint."""
+    plugins: dict[str, str] = Field(default_factory=dict)
+    """Their digests, by the name of the file or folder."""
 
 
 class SweepState(Record):
@@ -118,8 +120,14 @@ class Revision:
         keys = [self.key(f"trials/{name}") for name in names if re.fullmatch(r"\d+\.json", name)]
         return Trial.read_many(self.store, keys)
 
+    def trial(self, number: int) -> Trial | None:
+        return Trial.find(self.store, self._trial_key(number))
+
     def save_trial(self, trial: Trial) -> None:
-        trial.write(self.store, self.key(f"trials/{trial.number:06}.json"))
+        trial.write(self.store, self._trial_key(trial.number))
+
+    def _trial_key(self, number: int) -> str:
+        return self.key(f"trials/{number:06}.json")
 
 
 def open_revision(store: Store, wanted: SweepRecord) -> Revision:

@@ -1,11 +1,15 @@
 """What gets trained, reused, pruned and tried again. Real training and a real store, without Tune."""
 
+from dataclasses import replace
+
 import pytest
 
 from drsweep.config.sweep_file import Resources
 from drsweep.errors import InputError
+from drsweep.execution import worker
 from drsweep.execution.capacity import Nodes, allocate
 from drsweep.execution.job import Allocation, Outcome, crash
+from drsweep.results.leaderboard import build_leaderboard
 from drsweep.store.predictions import read_predictions
 from drsweep.store.runs import attempt_files, find_run
 from drsweep.store.sweeps import find_revision
@@ -33,10 +37,10 @@ def test_a_run_keeps_its_best_epoch_its_predictions_and_no_checkpoint(begin, sto
 
 
 def test_launching_again_trains_only_what_is_new(begin):
-    first = begin(SEARCH | {"trials": 2, "prune": False}).run()
+    first = begin(SEARCH | {"trials": 2, "prune": False}).run().trials
     assert not begin(SEARCH | {"trials": 2, "prune": False}, resources={"cpus": 2}).run().trained
     more = begin(SEARCH | {"trials": 3, "prune": False}).run()
-    assert (str(more.coordinator.revision), more.trials[:2]) == ("study@1", first.trials)
+    assert (str(more.coordinator.revision), more.trials[:2]) == ("study@1", first)
     assert more.trained == set(more.trials[2].runs)
 
 
@@ -73,23 +77,45 @@ def test_a_damaged_checkpoint_costs_time_and_nothing_else(begin, store):
 
 
 def test_pruned_trials_get_no_other_seeds_and_are_no_result_for_another_sweep(begin, store):
-    launch = begin(SEARCH, {"epochs": 6}, seeds=[0, 1]).run()
+    launch = begin(SEARCH, {"epochs": 6}, seeds=[0, 1], objective="auc").run()
     pruned = [trial for trial in launch.trials if trial.status == "pruned"]
     assert pruned
     assert launch.trials[0].status == "completed"
     assert all(find_run(store, t.runs[0]) is None and t.runs[1] not in launch.trained for t in pruned)
     config = {key: value for key, value in pruned[0].config.items() if key != "hub"}
-    other = begin(base=config, name="other").run()
+    other = begin(base=config, name="other", objective="auc").run()
     assert other.epochs[0] == (pruned[0].runs[0], len(pruned[0].curve))
     assert find_run(store, pruned[0].runs[0]).epochs == 6
 
 
 def test_finalists_are_confirmed_once_the_search_is_over(begin):
-    search = begin(GRID).run()
+    begin(GRID).run()
     confirmed = begin(GRID | {"confirm": {"top": 1, "seeds": 2}}).run()
-    leader = max(search.trials, key=lambda trial: trial.scores["qwk"])
+    leader = max(confirmed.trials[:2], key=lambda trial: trial.scores["qwk"])
     assert (confirmed.trials[2].confirms, confirmed.trained) == (leader.number, set(confirmed.trials[2].runs))
     assert confirmed.coordinator.revision.state().studies[0].kind == "confirmation"
+
+
+def test_other_test_labels_change_no_pick_and_no_rank(begin, store, monkeypatch):
+    studies = [{"axis": "optimizer.lr", "values": [1e-4, 1e-2]}, {"axis": "model.kernel", "values": [1, 2]}]
+
+    def picks_ranks_and_test_scores(name):
+        launch = begin({"strategy": "ladder", "studies": studies}, objective="auc", name=name).run()
+        board = build_leaderboard([launch.coordinator.revision], test=True)
+        decided = [table.pick.trial.config for table in board.tables], [e.trial.number for e in board.entries]
+        return decided, [entry.mean("test", "auc") for entry in board.entries]
+
+    def with_other_test_labels(job, load=worker.load_splits):
+        splits = load(job)
+        return splits | {"test": replace(splits["test"], labels=4 - splits["test"].labels)}
+
+    decided, scores = picks_ranks_and_test_scores("true")
+    for entry in store.entries("runs"):
+        store.delete(entry.key)
+    monkeypatch.setattr(worker, "load_splits", with_other_test_labels)
+    decided_again, other_scores = picks_ranks_and_test_scores("relabelled")
+    assert decided_again == decided
+    assert other_scores != scores
 
 
 def test_time_spent_counts_over_all_launches(begin):
@@ -100,7 +126,7 @@ def test_time_spent_counts_over_all_launches(begin):
 def test_a_trial_that_diverges_or_cannot_be_built_does_not_end_the_sweep(begin):
     variants = {
         "diverges": {"optimizer": {"name": "sgd", "lr": 100}, "loss": "regression", "epochs": 20},
-        "too small a photo": {"model": {"name": "torchvision", "backbone": "alexnet", "pretrained": False}},
+        "too small a photo": {"model": "lenet"},
     }
     launch = begin({"strategy": "ablation", "variants": variants}).run()
     assert statuses(launch) == ["completed", "diverged", "infeasible"]

@@ -13,11 +13,11 @@ _MARKUP = re.compile(r"[\\`*|<>&~$#]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|:(?=/
 
 
 def as_markdown(board: Leaderboard) -> bytes:
-    blocks = [_escaped(line) for line in summary(board)]
+    blocks = [escaped(line) for line in summary(board)]
     for grid in grids(board):
-        blocks += [f"### {_escaped(grid.title)}", _escaped(grid.origin), "\n".join(_table(grid))]
+        blocks += [f"### {escaped(grid.title)}", escaped(grid.origin), "\n".join(_table(grid))]
         if grid.notes:
-            blocks.append("\n".join(f"- {_escaped(note)}" for note in grid.notes))
+            blocks.append("\n".join(f"- {escaped(note)}" for note in grid.notes))
     return ("\n\n".join(blocks) + "\n").encode()
 
 
@@ -28,7 +28,7 @@ def _table(grid: Grid) -> Iterator[str]:
 
 
 def _aligned(column: Column) -> list[str]:
-    header, *cells = map(_escaped, [column.header, *column.cells])
+    header, *cells = map(escaped, [column.header, *column.cells])
     cells = [f"**{cell}**" if row in column.best else cell for row, cell in enumerate(cells)]
     width = max(3, *map(len, [header, *cells]))
     if column.numeric:
@@ -36,5 +36,5 @@ def _aligned(column: Column) -> list[str]:
     return [text.ljust(width) for text in [header, "-" * width, *cells]]
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", text)

@@ -1,0 +1,76 @@
+"""`drsweep export` and `drsweep predict`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from drsweep.cli.common import DEFAULT_STORE, StoreOption
+from drsweep.cli.output import output_file, print_table
+from drsweep.errors import InputError
+from drsweep.store import open_store
+
+
+def export(
+    sweep: Annotated[str, typer.Argument(help="A name, NAME@REVISION or a sweep's file.")],
+    trial: Annotated[int | None, typer.Option(metavar="N", help="This trial instead of the winner.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Default: SWEEP-model.")] = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Write the winner's weights, config, preprocessing and model card to a folder.
+
+    Example: drsweep export cct --output model
+    """
+    from drsweep.deploy.export import choose_entry, export_model
+    from drsweep.results.lookup import find_sweep
+
+    revision = find_sweep(open_store(store), sweep)
+    entry, folder = choose_entry(revision, trial), output or Path(f"{revision.record.name}-model")
+    export_model(entry, folder)
+    typer.echo(f"Wrote trial {entry.trial.number} of {revision} to {folder}.", err=True)
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A folder that `drsweep export` wrote.")],
+    photos: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
+    plugin: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Run this code, which the model needs.")
+    ] = None,
+    format: Annotated[Literal["table", "csv"], typer.Option(help="For standard output.")] = "table",
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a .csv file instead.")] = None,
+) -> None:
+    """Grade raw photos. For research only: this is not a medical device.
+
+    Example: drsweep predict model new-photos/ --output grades.csv
+    """
+    from drsweep.cli.progress import TerminalProgress
+    from drsweep.deploy.manifest import DISCLAIMER
+    from drsweep.deploy.predict import Grader, answer_row, photos_in
+    from drsweep.results.exports.data import csv_lines
+    from drsweep.results.wording import one_line
+
+    if output and output.suffix.lower() != ".csv":
+        raise InputError(f"{output}: grades are written as CSV. Name a .csv file.")
+    files = photos_in(photos)
+    grader, rows = Grader(model, plugin or ()), []
+    with TerminalProgress() as progress:
+        for answer in grader.grade(files):
+            rows.append(answer_row(answer, grader.manifest.classes))
+            progress.stage("Grading", len(rows), len(files))
+    table = csv_lines([list(rows[0]), *(list(row.values()) for row in rows)])
+    if output:
+        with output_file(output) as file:
+            file.write(table)
+    elif format == "csv":
+        typer.echo(table, nl=False)
+    else:
+        print_table([{one_line(key): one_line(_cell(value)) for key, value in row.items()} for row in rows])
+    bad = sum(row["problem"] is not None for row in rows)
+    notes = [f"{bad} of {len(rows)} files could not be graded: see `problem`."] if bad else []
+    typer.echo("\n".join([*notes, *map(one_line, grader.manifest.warnings), DISCLAIMER]), err=True)
+    if bad == len(rows):
+        raise typer.Exit(2)
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)

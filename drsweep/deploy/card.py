@@ -1,0 +1,54 @@
+"""The model card."""
+
+import shlex
+
+from drsweep import __version__
+from drsweep.deploy.manifest import DISCLAIMER, PLUGIN_FOLDER, Manifest
+from drsweep.results.entries import Entry
+from drsweep.results.exports.markdown import escaped
+from drsweep.results.wording import counted, hub_text, metric_name, score_text
+
+_METRICS = ("qwk", "accuracy", "auc", "f1", "referable_sensitivity", "referable_specificity")
+
+
+def model_card(entry: Entry, manifest: Manifest) -> str:
+    run, hub, trial = entry.runs[0], entry.hub, entry.trial
+    plugins = [word for name in manifest.plugins for word in ("--plugin", f"MODEL/{PLUGIN_FOLDER}/{name}")]
+    paragraphs = [
+        f"# {escaped(str(entry.revision))}, trial {trial.number}",
+        " ".join([f"**{DISCLAIMER}**", *map(escaped, manifest.warnings)]),
+        f"A {escaped(run.config['model']['name'])} model with {run.cost.parameters:,} parameters, for photos "
+        f"at {run.config['image_size']} px. These are the weights of run {run.id} (seed {run.seed}) after "
+        f"epoch {run.best_epoch} of {run.epochs}, which had the best validation "
+        f"{metric_name(run.objective)}. `model.json` holds its config, preprocessing, classes and "
+        f"thresholds. Exported by drsweep {__version__}.",
+        f"    {shlex.join(['drsweep', 'predict', 'MODEL', 'PHOTOS', *plugins])}",
+        *(["A plug-in is code. Read it before you name it."] if plugins else []),
+        "## Scores",
+        "Validation chose the epoch and the trial, so its scores are too high. Test chose nothing.",
+        _scores(entry),
+        "## Data",
+        f"Hub {escaped(hub_text(hub))}, from {escaped(', '.join(hub.sources))}. Its datasets' licences may "
+        "limit what these weights are used for. Other cameras and populations may score far lower.",
+        _table(
+            ["rows", *map(escaped, hub.classes.names)],
+            [[split, *(f"{count:,}" for count in counts)] for split, counts in hub.counts.items()],
+        ),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _scores(entry: Entry) -> str:
+    run, repeated = entry.runs[0], len(entry.runs) > 1
+    header = ["", "validation", "test"] + [f"test, mean ± sd of {counted(len(entry.runs), 'run')}"] * repeated
+    rows = [
+        [metric_name(metric), score_text(run.val[metric]), score_text(run.test[metric])]
+        + [score_text(entry.mean("test", metric), entry.spread("test", metric))] * repeated
+        for metric in dict.fromkeys([run.objective, *_METRICS])
+        if metric in run.val
+    ]
+    return _table(header, rows)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])

@@ -1,0 +1,139 @@
+"""Grading raw photos with an exported model."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from drsweep.classes import Classes
+from drsweep.config.parse import parse
+from drsweep.config.plugin_files import locate_plugin, read_plugins
+from drsweep.config.plugins import PLUGINS
+from drsweep.deploy.manifest import MANIFEST, PLUGIN_FOLDER, WEIGHTS, Manifest
+from drsweep.errors import InputError, located
+from drsweep.hub.photos import MAX_FILE_BYTES, BadPhoto
+from drsweep.hub.pixels import Pixels, resized
+from drsweep.hub.recipes import preprocess
+from drsweep.hub.sources.places import Folder
+from drsweep.hub.steps import Step
+from drsweep.models import Task
+from drsweep.store import StoreError, open_store
+from drsweep.training.config import RunConfig
+from drsweep.training.feed import as_input
+from drsweep.training.grading import answers
+
+_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Answer:
+    photo: Path
+    grade: int | None = None
+    probabilities: tuple[float, ...] = ()
+    problem: str | None = None
+
+
+class Grader:
+    def __init__(self, folder: Path, plugins: Sequence[str] = ()) -> None:
+        try:
+            store = open_store(str(folder))
+            self.manifest, weights = Manifest.read(store, MANIFEST), store.read(WEIGHTS)
+        except StoreError as error:
+            raise InputError(f"{error} MODEL is a folder that `drsweep export` wrote.") from None
+        if hashlib.sha256(weights).hexdigest() != self.manifest.weights_sha256:
+            raise InputError(
+                f"{folder / WEIGHTS} is damaged, or from another export. Copy or export it again."
+            )
+        _activate(plugins, self.manifest, folder)
+        with located(folder / MANIFEST):
+            self._config = config = parse(RunConfig, self.manifest.config, "config")
+            self._steps = [parse(Step, step, "recipe") for step in self.manifest.recipe]
+        outputs = 1 if config.loss.regression else len(self.manifest.classes)
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._network = config.model.build(Task(outputs, config.image_size))
+        self._network.load_state_dict(safetensors.torch.load(weights))
+        self._network.to(self._device).eval()
+
+    def grade(self, photos: Sequence[Path]) -> Iterator[Answer]:
+        with ThreadPoolExecutor() as pool:
+            for start in range(0, len(photos), _BATCH):
+                batch = photos[start : start + _BATCH]
+                prepared = list(pool.map(self._prepare, batch))
+                graded = self._answer([image for image in prepared if not isinstance(image, str)])
+                for photo, image in zip(batch, prepared, strict=True):
+                    yield (
+                        Answer(photo, problem=image)
+                        if isinstance(image, str)
+                        else Answer(photo, *next(graded))
+                    )
+
+    def _prepare(self, photo: Path) -> Pixels | str:
+        """The pixels that training would have seen, or why there are none."""
+        try:
+            if not photo.is_file():
+                return "no such file"
+            if photo.stat().st_size > MAX_FILE_BYTES:
+                return f"too large: the file is above the limit of {MAX_FILE_BYTES >> 30} GiB"
+            stored = preprocess(photo.read_bytes(), self._steps, self.manifest.size)
+        except BadPhoto as error:
+            return str(error)
+        except OSError as error:
+            return str(error.strerror)
+        return resized(stored, self._config.image_size, self._config.image_size)
+
+    def _answer(self, images: list[Pixels]) -> Iterator[tuple[int, tuple[float, ...]]]:
+        with torch.no_grad():
+            outputs = self._network(as_input(torch.from_numpy(np.stack(images)).to(self._device))).cpu()
+        manifest = self.manifest
+        grades, probabilities = answers(
+            outputs, self._config.loss, len(manifest.classes), manifest.thresholds
+        )
+        yield from zip(grades.tolist(), map(tuple, probabilities.tolist()), strict=True)
+
+
+def answer_row(answer: Answer, classes: Classes) -> dict[str, object]:
+    grade, limit = answer.grade, classes.referable_from
+    is_graded = grade is not None and grade < classes.graded
+    return {
+        "photo": str(answer.photo),
+        "grade": grade,
+        "class": None if grade is None else classes.names[grade],
+        **({"referable": (grade or 0) >= limit if is_graded else None} if limit else {}),
+        **dict(zip_longest((f"p_{name}" for name in classes.names), answer.probabilities)),
+        "problem": answer.problem,
+    }
+
+
+def photos_in(paths: Sequence[Path]) -> list[Path]:
+    """Folders give every file below them but the system's clutter, so that none is passed over in silence."""
+    photos = []
+    for path in paths:
+        photos += [path / name for name in Folder(open_store(str(path))).files()] if path.is_dir() else [path]
+    if not photos:
+        raise InputError(f"There are no files in {', '.join(map(str, paths))}.")
+    return photos
+
+
+def _activate(references: Sequence[str], manifest: Manifest, folder: Path) -> None:
+    with located("--plugin"):
+        paths = [locate_plugin(reference, Path()) for reference in references]
+        named = {plugin.digest: (plugin, path.parent) for path in paths for plugin in read_plugins(path)}
+    for name, digest in manifest.plugins.items():
+        if digest not in named:
+            cause = (
+                "What --plugin names is not the code"
+                if references
+                else "It needs code of its own, the plug-in"
+            )
+            raise InputError(
+                f"{folder}: {cause} that it was trained with. That runs only if you name it: read it, "
+                f"then add --plugin {folder / PLUGIN_FOLDER / name}"
+            )
+    needed = [named[digest] for digest in manifest.plugins.values()]
+    PLUGINS.activate([plugin for plugin, _ in needed], {plugin.module: origin for plugin, origin in needed})

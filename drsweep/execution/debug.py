@@ -1,0 +1,59 @@
+"""Training one trial in the calling process, without Ray, so that a debugger can reach it."""
+
+import torch
+
+from drsweep.config.parse import OptionError
+from drsweep.config.sweep import Sweep
+from drsweep.errors import InputError
+from drsweep.execution.attempt import epoch_line
+from drsweep.execution.identity import StoredSweep
+from drsweep.execution.launch import plan_hubs
+from drsweep.execution.worker import load_splits, new_trainer
+from drsweep.hub.plan import HubPlan
+from drsweep.options import Json
+from drsweep.progress import Progress
+from drsweep.results.inspection import find_trial
+from drsweep.store import Store
+from drsweep.store.runs import find_run
+from drsweep.store.sweeps import launched_last, revisions_of
+
+
+def debug_trial(sweep: Sweep, number: int, store: Store, data: str | None, progress: Progress) -> None:
+    """From its first epoch, with the plug-ins as they are now. No result is stored, and errors are raised."""
+    hubs = {}
+    for name, hub in plan_hubs(sweep, store, data, progress).items():
+        if isinstance(hub, HubPlan):
+            raise InputError(
+                f"--debug: the hub {name} is not built, which takes Ray. Run `drsweep prepare` first."
+            )
+        hubs[name] = hub.summary
+    config, seed = _config_and_seed(sweep, number, store)
+    if config["hub"] not in hubs:
+        raise InputError(f"--trial {number} ran on the hub {config['hub']}. Add --hub {config['hub']}.")
+    try:
+        job = StoredSweep(sweep, store, hubs).job(config, seed)
+    except OptionError as error:
+        raise InputError(f"--trial {number}: {error}") from None
+    progress.note(f"Trial {number}, seed {seed}, in this process. Nothing is stored.")
+    torch.set_num_threads(sweep.file.resources.cpus)
+    device = torch.device("cuda" if torch.cuda.is_available() and sweep.file.resources.gpus != 0 else "cpu")
+    trainer = new_trainer(job, load_splits(job), device)
+    while not trainer.finished:
+        progress.note(epoch_line(trainer.run_epoch(), job.objective))
+    progress.note(f"It finished. The best epoch is {trainer.result().best_epoch}.")
+
+
+def _config_and_seed(sweep: Sweep, number: int, store: Store) -> tuple[Json, int]:
+    """As launched last, since adding a breakpoint to a plug-in would start a new revision."""
+    if revisions := revisions_of(store, sweep.name):
+        trial = find_trial(launched_last(revisions), number)
+        unfinished = [
+            seed for seed, run in zip(trial.seeds, trial.runs, strict=False) if not find_run(store, run)
+        ]
+        return trial.config, (unfinished or trial.seeds)[0]
+    foreseen = sweep.strategy.foreseen(sweep.space)
+    if number >= len(foreseen):
+        raise InputError(
+            f"--trial {number}: before the first launch, only 0 to {len(foreseen) - 1} are known."
+        )
+    return foreseen[number], sweep.space.seeds[0]
