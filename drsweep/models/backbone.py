@@ -71,10 +71,11 @@ class Backbone(Headless):
 
     def _measure_and_trim(self) -> int:
         """The width of the features. Layers that they skip go, as DDP needs a gradient for each weight."""
-        features = self.eval()(torch.zeros(1, 3, self._side, self._side))
+        with torch.set_grad_enabled(not self._pooled):
+            features = self.eval()(torch.zeros(1, 3, self._side, self._side))
         if not self._pooled:
             weights = list(self.network.parameters())
-            gradients = torch.autograd.grad(features.sum(), weights, allow_unused=True)
+            gradients = torch.autograd.grad(features, weights, torch.ones_like(features), allow_unused=True)
             unused = {weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is None}
             for name, layer in list(self.network.named_children()):
                 if (own := set(layer.parameters())) and own <= unused:

@@ -21,7 +21,7 @@ class HybridAttention(Model):
     inception: bool = option(True, "Four parallel paths in each block. Off, one 3×3 convolution.")
     residual: bool = option(True, "Add each block's input to its output.")
     five_views: bool = option(True, "See the four quadrants, and the whole photo at half its side.")
-    activation: Activation = option("relu", "The activation throughout.")
+    activation: Activation = option("leaky_relu", "The activation throughout.")
     depth: int = option(4, "Blocks. Each halves the side of the map.", ge=1, le=12)
     width: int = option(32, "Channels of the first block. They double, up to 8 times as many.", ge=4, le=1024)
 

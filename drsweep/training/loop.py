@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from drsweep.metrics import Scores, higher_is_better
 from drsweep.models import Task
+from drsweep.training.allocator import reuse_freed_memory
 from drsweep.training.augment import Augment
 from drsweep.training.config import RunConfig
 from drsweep.training.data import Data, Photos, Rows, Sampler
@@ -76,6 +77,8 @@ class Trainer:
         config.check(data.classes)
         if config.model.pretrained_weights() and pretrained is None:
             raise ValueError(f'model "{config.model.name}" needs its pretrained weights')
+        if device.type == "cpu":
+            reuse_freed_memory()
         self._config, self._data, self._seed, self._objective = config, data, seed, objective
         self._device, self._workers = device, Workers(device)
         self._sampler = Sampler(config, data, seed)

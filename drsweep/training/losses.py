@@ -114,11 +114,11 @@ class DRFocal(Focal):
 @register("hinge")
 @dataclass(frozen=True)
 class Hinge(Loss):
-    """Crammer and Singer's multi-class hinge: the true class must beat every other by a margin of 1."""
+    """Weston and Watkins's hinge: by how much each wrong class comes within 1 of the true one, summed."""
 
     def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        truth = one_hot(labels, outputs)
-        return (outputs + 1 - truth).amax(1) - (outputs * truth).sum(1)
+        margins = outputs.gather(1, labels[:, None]) - outputs
+        return (1 - one_hot(labels, outputs) - margins).relu().sum(1)
 
 
 @register("regression")

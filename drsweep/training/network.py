@@ -17,6 +17,8 @@ from drsweep.training.data import Photos, Rows
 from drsweep.training.feed import Feed, as_input, computed_once, photo_feed
 from drsweep.training.workers import Workers
 
+FEATURE_PIXELS_AT_ONCE = 1 << 19
+
 
 class Infeasible(Exception):
     """The model cannot be built, or cannot run on photos of that size."""
@@ -54,9 +56,9 @@ class Network:
 
         if augment.active or not len(photos.labels):
             return features
-        return computed_once(
-            features, len(photos.labels), self.piece, self._device, self._file(photos, cache)
-        )
+        # Not this run's own piece: rounding may depend on it, and other runs will read these features.
+        piece = max(1, FEATURE_PIXELS_AT_ONCE // self._task.image_size**2)
+        return computed_once(features, len(photos.labels), piece, self._device, self._file(photos, cache))
 
     @torch.no_grad()
     def outputs(self, feed: Feed, count: int) -> Tensor:

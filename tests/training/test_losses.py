@@ -23,7 +23,7 @@ LOG = [math.log(p) for p in P]
         ("focal", -0.25 * LOG[0]),
         ({"name": "focal", "gamma": 0, "label_smoothing": 0.3}, -0.8 * LOG[0] - 0.1 * LOG[1] - 0.1 * LOG[2]),
         ({"name": "dr_focal", "gamma": 1}, -0.5 * LOG[0]),
-        ("hinge", 1 + LOG[1] - LOG[0]),
+        ("hinge", 2 + LOG[1] + LOG[2] - 2 * LOG[0]),
         ("regression", LOG[0] ** 2),
     ],
     ids=str,

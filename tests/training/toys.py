@@ -8,6 +8,8 @@ from drsweep.config.parse import parse
 from drsweep.training.config import RunConfig
 from drsweep.training.loop import Data, Photos, Trainer
 
+torch.set_num_threads(1)  # on tensors this small, threads only wait for each other
+
 CPU = torch.device("cpu")
 SIDE = 16
 TINY_VIT = {"backbone": "test_vit", "pretrained": False}
