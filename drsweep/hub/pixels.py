@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from drsweep.hub.photos import BadPhoto
 
 Pixels = NDArray[np.uint8]
+Number = TypeVar("Number", bound=np.generic)
 
 MAX_MEGAPIXELS = 120
 _MIN_SIDE = 8
@@ -128,9 +129,12 @@ def shrunk(pixels: Pixels, longest: int) -> Pixels:
 
 def squared(pixels: Pixels, side: int) -> Pixels:
     """Scaled to fit a square, with the aspect ratio kept and black on either side."""
-    pixels = scaled(pixels, side)
-    height, width = pixels.shape[:2]
-    top, left = (side - height) // 2, (side - width) // 2
-    square = np.zeros((side, side, 3), np.uint8)
-    square[top : top + height, left : left + width] = pixels
-    return square
+    # The bars go on before the last scaling, or rounding the shorter side would stretch a small image.
+    return resized(with_bars(shrunk(pixels, 4 * side)), side, side)
+
+
+def with_bars(values: NDArray[Number]) -> NDArray[Number]:
+    """Made square with zeros."""
+    side = max(values.shape[:2])
+    margins = [((side - length) // 2, (side - length + 1) // 2) for length in values.shape[:2]]
+    return np.pad(values, [*margins, (0, 0)])

@@ -6,7 +6,7 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from drsweep.hub.pixels import Pixels, retina_box, retina_mask, shrunk
+from drsweep.hub.pixels import Pixels, retina_box, retina_mask, shrunk, with_bars
 from drsweep.options import Component, option, register
 
 
@@ -94,7 +94,13 @@ class Clahe(Step):
 
     def apply(self, frame: Frame) -> Frame:
         yuv = cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2YUV)
-        yuv[..., 0] = cv2.createCLAHE(self.clip, (self.tiles, self.tiles)).apply(yuv[..., 0])
+        # OpenCV clips and shares out whole counts, which shifts the brightness of small tiles. So a shrunk
+        # photo's pixels are repeated until its tiles have nearly as many as the full photo's.
+        height, width = yuv.shape[:2]
+        repeats = min(4, round(1 / frame.scale))
+        brightness = cv2.resize(yuv[..., 0], None, fx=repeats, fy=repeats, interpolation=cv2.INTER_NEAREST)
+        equalised = cv2.createCLAHE(self.clip, (self.tiles, self.tiles)).apply(brightness)
+        yuv[..., 0] = cv2.resize(equalised, (width, height), interpolation=cv2.INTER_AREA)
         return frame.showing(cv2.cvtColor(yuv, cv2.COLOR_YUV2RGB))
 
 
@@ -149,8 +155,7 @@ class Graham(Step):
         side = max(pixels.shape[:2])
         contrast = self.gain * (pixels - cv2.GaussianBlur(pixels, (0, 0), self.sigma * side / 2))
         # Made square only now, or a retina that the camera cut off would get a bright band along the cut.
-        margins = [((side - length) // 2, (side - length + 1) // 2) for length in pixels.shape[:2]]
-        contrast = np.pad(contrast, [*margins, (0, 0)])
+        contrast = with_bars(contrast)
         offsets = np.arange(side) - (side - 1) / 2
         inside = np.hypot(offsets[:, None], offsets) <= self.keep * side / 2
         return frame.showing(_as_bytes(contrast * inside[..., None] + 128))

@@ -283,4 +283,4 @@ def test_the_split_and_pixels_change_only_with_the_version(one_worker, tmp_path,
         preprocess(encoded(eye(3, 700), "PNG"), load_hub_file(hub).steps, 64).std()
         for hub in ("merged", "eyepacs", "aptos")
     ]
-    assert spreads == pytest.approx([54.86, 53.00, 21.18], abs=0.05)
+    assert spreads == pytest.approx([54.86, 53.08, 21.18], abs=0.05)

@@ -92,7 +92,7 @@ def test_the_crop_keeps_the_aspect_ratio_and_a_dim_half():
     cv2.circle(photo, (220, 100), 150, (250, 140, 60), -1)
     photo[:, :220] //= 7
     assert tuple(retina_box(photo)) == pytest.approx((70, 0, 371, 200), abs=1)
-    rows = preprocess(encoded(photo, "PNG"), RECIPES["crop"], 60).any(axis=(1, 2))
+    rows = preprocess(encoded(photo, "PNG"), RECIPES["crop"], 60).max(axis=(1, 2)) > 100
     assert rows.tolist() == [False] * 10 + [True] * 40 + [False] * 10
 
 
