@@ -1,6 +1,6 @@
 """How well copies are found on IDRiD, and how the search's time grows.
 
-python benchmarks/duplicates.py DATA_FOLDER
+python -m benchmarks.duplicates DATA_FOLDER
 """
 
 import sys

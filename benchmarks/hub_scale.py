@@ -1,6 +1,6 @@
 """Build hubs of 15,000 and 150,000 rows as `merged` is built, from five phantom sources.
 
-    python benchmarks/hub_scale.py FOLDER
+    python -m benchmarks.hub_scale FOLDER
 
 Memory is the peak sum of the proportional set sizes of `drsweep prepare` and all of Ray's processes.
 FOLDER keeps the hub files and the store, for `drsweep launch --hub FOLDER/rows-150000.yaml`.

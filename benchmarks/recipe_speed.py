@@ -1,12 +1,13 @@
 """The `cctnet` recipe against the same steps done literally at full size, on one core.
 
-    python benchmarks/recipe_speed.py FOLDER_OF_FULL_SIZE_PHOTOS
+    python -m benchmarks.recipe_speed FOLDER_OF_FULL_SIZE_PHOTOS
 
-Both start from the file's bytes and end at 224 px. For the PSNR, the literal recipe is given drsweep's crop.
+Both start from the file's bytes and end at 224 px. The literal recipe is given the crop of `cctnet`.
 """
 
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,12 @@ from drsweep.hub.pixels import Box, decode, retina_box, squared
 from drsweep.hub.recipes import RECIPES, preprocess
 
 SIZE = 224
+CROP, SHRINK, OPENING, *REST = RECIPES["cctnet"]
+COMPARED = {
+    "cctnet": RECIPES["cctnet"],
+    "opening before shrink": (CROP, OPENING, SHRINK, *REST),
+    "control: the crop alone": RECIPES["crop"],
+}
 
 
 def literal(content: bytes, box: Box) -> np.ndarray:
@@ -34,28 +41,27 @@ def full_size_box(content: bytes) -> Box:
 
 def main(folder: Path) -> None:
     cv2.setNumThreads(1)
-    slow_times, fast_times, psnrs, controls = [], [], [], []
+    seconds, psnrs = defaultdict(list), defaultdict(list)
     for path in sorted(folder.glob("*.jpg")):
         content = path.read_bytes()
         box = full_size_box(content)
         start = time.perf_counter()
         reference = literal(content, box)
-        middle = time.perf_counter()
-        image = preprocess(content, RECIPES["cctnet"], SIZE)
-        slow_times.append(middle - start)
-        fast_times.append(time.perf_counter() - middle)
+        seconds["literal"].append(time.perf_counter() - start)
         lit = reference.any(axis=(1, 2))  # the black bars above and below would agree for free
-        psnrs.append(cv2.PSNR(reference[lit], image[lit]))
-        controls.append(cv2.PSNR(reference[lit], preprocess(content, RECIPES["crop"], SIZE)[lit]))
+        for name, steps in COMPARED.items():
+            start = time.perf_counter()
+            image = preprocess(content, steps, SIZE)
+            seconds[name].append(time.perf_counter() - start)
+            psnrs[name].append(cv2.PSNR(reference[lit], image[lit]))
+    print(f"literal: {np.mean(seconds['literal']):.1f} s a photo, over {len(seconds['literal'])} photos")
+    for name, decibels in psnrs.items():
+        ratios = np.divide(seconds["literal"], seconds[name])
         print(
-            f"{path.name}: literal {slow_times[-1]:.1f} s, drsweep {fast_times[-1]:.3f} s, {psnrs[-1]:.1f} dB"
+            f"{name}: {np.mean(seconds[name]):.3f} s, {sum(seconds['literal']) / sum(seconds[name]):.0f}× "
+            f"({min(ratios):.0f} to {max(ratios):.0f}); "
+            f"{np.mean(decibels):.1f} dB ({min(decibels):.1f} to {max(decibels):.1f})"
         )
-    ratios = np.divide(slow_times, fast_times)
-    print(
-        f"{sum(slow_times) / sum(fast_times):.0f}× as fast ({min(ratios):.0f} to {max(ratios):.0f} by photo)"
-    )
-    print(f"PSNR {min(psnrs):.1f} to {max(psnrs):.1f} dB, mean {np.mean(psnrs):.1f}")
-    print(f"Control, the crop with no other step: {min(controls):.1f} to {max(controls):.1f} dB")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cluster.local import BUCKET
 from drsweep.config.hub_file import load_hub_file
 from drsweep.digest import digest
 from drsweep.errors import DrsweepError, InputError
@@ -178,6 +179,17 @@ def test_what_changes_the_fingerprint_and_what_is_read_again(one_worker, tmp_pat
     new_photo = build(spec, store)
     paths[2].rename(paths[0].parent / paths[2].name)
     assert len({hub.summary.fingerprint for hub in (first, new_photo, build(spec, store))}) == 3
+
+
+def test_photos_on_s3_give_the_same_hub(one_worker, s3, tmp_path, store):
+    local = open_store(str(trees.all_five(tmp_path / "data")))
+    remote = open_store(f"s3://{BUCKET}/raw photos")
+    for entry in local.entries():
+        remote.write(entry.key, local.read(entry.key))
+    spec = load_hub_file("merged", overrides=["recipe=crop", "augment=none", "size=16"])
+    record = build(spec, store, remote)
+    assert record == build(spec, open_store(str(tmp_path / "other")), local)
+    assert plan_hub(spec, remote.url, store, Log()) == record
 
 
 def test_a_changed_label_is_noticed(one_worker, tmp_path, store):
