@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint check-wheel
 
 install: .venv/installed
 
@@ -20,3 +20,14 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The wheel alone, in an empty folder. It borrows its dependencies from .venv.
+check-wheel: install
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir "$$scratch" .; \
+	$(BIN)/pip install --quiet --no-deps --target "$$scratch/site" "$$scratch"/*.whl; \
+	mkdir "$$scratch/empty"; cd "$$scratch/empty"; export PYTHONPATH="$$scratch/site"; \
+	$(CURDIR)/$(BIN)/python -c 'import drsweep; assert "/site/" in drsweep.__file__'; \
+	../site/bin/drsweep launch cct --smoke; \
+	../site/bin/drsweep report cct --store drsweep-store/smoke; \
+	../site/bin/drsweep init

@@ -1,7 +1,6 @@
 """`drsweep init` and `drsweep doctor`."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -16,17 +15,22 @@ _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 
 
 def init(output: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to put them.")] = Path()) -> None:
-    """Copy the bundled sweep and hub files, to edit. Files that are already there stay as they are.
+    """Copy the bundled sweep and hub files to edit, with JSON Schemas. Files that are there stay as they are.
 
     Example: drsweep init --output my-study
     """
+    from drsweep.config.schema import schema_files
+
     try:
-        for folder in FOLDERS:
-            (output / folder).mkdir(parents=True, exist_ok=True)
+        (output / "schemas").mkdir(parents=True, exist_ok=True)
+        for folder, (name, schema) in zip(FOLDERS, schema_files().items(), strict=True):
+            (output / "schemas" / name).write_text(schema, encoding="utf-8")
+            (output / folder).mkdir(exist_ok=True)
             files = bundled_files(folder).values()
             new = [path for path in files if not (output / folder / path.name).exists()]
             for path in new:
-                shutil.copyfile(path, output / folder / path.name)
+                pointer = f"# yaml-language-server: $schema=../schemas/{name}\n".encode()
+                (output / folder / path.name).write_bytes(pointer + path.read_bytes())
             typer.echo(f"{output / folder}: {len(new)} files copied, {len(files) - len(new)} already there")
     except OSError as error:
         raise InputError(

@@ -17,6 +17,15 @@ from drsweep.options import Json
 
 _AUGMENTS = {"cctnet12": list(CCTNET12), "none": []}
 
+SHORT_FORMS: dict[str, Json] = {
+    "sources": {"type": "string"},
+    "only": {"type": "string"},
+    "split": {"const": "official"},
+    "augment": {"enum": list(_AUGMENTS)},
+    "classes": {"type": "array"},
+}
+"""What `_in_long_form` takes besides, as JSON Schemas."""
+
 
 def load_hub_file(reference: str, relative_to: Path = Path(), overrides: Sequence[str] = ()) -> HubSpec:
     """The hub at a path, or the bundled one of that name, with `key=value` overrides applied."""
