@@ -5,7 +5,7 @@ Ray is imported inside the functions: a local one must be prepared first, and ma
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -32,11 +32,12 @@ def connect(address: str | None, progress: Progress) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    try:
-        progress.note(_start() if address in (None, "", "local") else _join(str(address)))
-        yield
-    finally:
-        ray.shutdown()
+    with ExitStack() as on_exit:
+        try:
+            progress.note(_start(on_exit) if address in (None, "", "local") else _join(str(address)))
+            yield
+        finally:
+            ray.shutdown()
 
 
 def on_this_node() -> Any:
@@ -52,14 +53,19 @@ def this_node_resource() -> str:
     return f"node:{ray.util.get_node_ip_address()}"
 
 
-def _start() -> str:
+def _start(on_exit: ExitStack) -> str:
+    import psutil
     import ray
 
+    from drsweep.execution.janitor import watching
+
     runtime_env = {"env_vars": {**_WORKER_SETTINGS, "HOME": str(Path.home())}}
+    others = set(psutil.Process().children(recursive=True))
     with private_start():
         context = ray.init(
             address="local", dashboard_host="127.0.0.1", runtime_env=runtime_env, **local_limits(), **_QUIET
         )
+    on_exit.enter_context(watching(set(psutil.Process().children(recursive=True)) - others))
     return f"Ray dashboard: http://{context.dashboard_url} (its token is in {token_hint()})"
 
 

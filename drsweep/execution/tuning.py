@@ -43,9 +43,13 @@ def run_on_tune(coordinator: Coordinator, allocation: Allocation) -> None:
         tempfile.TemporaryDirectory(prefix="drsweep-tune-") as scratch,
         warnings.catch_warnings(action="ignore"),
     ):
-        trainable = tune.with_parameters(TrainingRuns, report=report, allocation=allocation)
+        trainable = tune.with_resources(
+            tune.with_parameters(TrainingRuns, report=report, allocation=allocation),
+            tune.PlacementGroupFactory([bundle]),
+        )
+        trainable.__name__ = trainable.__qualname__ = TrainingRuns.__name__  # as the dashboard shows it
         tuner = tune.Tuner(
-            tune.with_resources(trainable, tune.PlacementGroupFactory([bundle])),
+            trainable,
             tune_config=tune.TuneConfig(
                 search_alg=_Proposer(bridge),
                 num_samples=-1,

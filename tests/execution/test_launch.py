@@ -77,7 +77,7 @@ def test_a_killed_launch_leaves_nothing_running_and_ends_with_the_same_weights(
             ]
         finally:
             launcher.kill()
-        wait_for(lambda: not any(map(is_at_work, family)))
+        wait_for(lambda: not any(map(is_at_work, family)), 45)  # Ray's agents would stay for 60 s
         said = launcher.stderr.read().splitlines()
     assert listening
     assert all(address.is_loopback for address in listening)
