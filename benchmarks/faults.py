@@ -74,7 +74,7 @@ class Lab:
     def kill_a_worker(self) -> bool:
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                if process.name().startswith(("ray::RayTrainW", "ray::TrainingRu", "ray::_Inner")):
+                if process.name().startswith(("ray::RayTrainW", "ray::TrainingRu")):
                     process.kill()
                     return True
         return False

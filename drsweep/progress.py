@@ -8,7 +8,7 @@ from drsweep.store.sweeps import Trial
 @dataclass(frozen=True)
 class RunStatus:
     trial: Trial
-    seed: int
+    run: str
     epoch: int
     best: float | None
 

@@ -8,6 +8,7 @@ import typer
 from drsweep import __version__
 from drsweep.cli.audit import audit
 from drsweep.cli.deploy import export, predict
+from drsweep.cli.evaluate import evaluate
 from drsweep.cli.launch import launch
 from drsweep.cli.leaderboard import leaderboard
 from drsweep.cli.prepare import prepare
@@ -26,6 +27,7 @@ app.command()(leaderboard)
 app.command()(report)
 app.command()(prepare)
 app.command()(audit)
+app.command()(evaluate)
 app.command()(export)
 app.command()(predict)
 app.command()(init)

@@ -109,7 +109,7 @@ def _print(report: Json) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     hub = report["hub"]
     typer.echo(f"Hub {hub['name']} ({hub['fingerprint']}), {hub['size']} px" if hub else report["name"])
-    for caution in cautions(hub["synthetic"], hub["leaky"]) if hub else ():
+    for caution in cautions(hub["synthetic"], hub["leaky"], hub["folds"]) if hub else ():
         typer.echo(caution)
     typer.echo(
         f"{report['listed']:,} photos = {report['photos']:,} in use + {len(report['rejected']):,} rejected"

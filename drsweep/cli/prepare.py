@@ -30,7 +30,7 @@ def prepare(
     from drsweep.cli.progress import TerminalProgress
     from drsweep.config.hub_file import load_hub_file
     from drsweep.execution.cluster import connect, is_job_address
-    from drsweep.execution.submit import check_probe, submit_prepare
+    from drsweep.execution.submit import check_probe, submit_for_hub
     from drsweep.hub.build import build_hub
     from drsweep.hub.plan import HubPlan, mark_as_latest, plan_hub
     from drsweep.store import open_store
@@ -39,7 +39,7 @@ def prepare(
     store = open_store(store_url)
     check_probe(store, probe)
     if is_job_address(address) and not dry_run:
-        submit_prepare(hub, overrides or (), store, data, address, TerminalProgress())
+        submit_for_hub(["prepare"], hub, overrides or (), store, data, address, TerminalProgress())
         return
     with TerminalProgress() as progress:
         found = plan_hub(spec, data, store, progress)
@@ -60,18 +60,20 @@ def prepare(
     typer.echo(text)
 
 
-def cautions(synthetic: bool, leaky: bool) -> list[str]:
+def cautions(synthetic: bool, leaky: bool, folds: int | None) -> list[str]:
     """What anyone who reads a hub's figures must be told."""
     return [
         *["Synthetic photos: scores on them say nothing about real eyes."] * synthetic,
         *["Leaky: split after augmenting, so test images are variants of training photos."] * leaky,
+        *[f"{folds} folds: train and val hold the same photos, and a run uses each in one of them."]
+        * bool(folds),
     ]
 
 
 def _built(hub: "HubSummary", state: str, store: str) -> str:
     heading = f"Hub {hub.name} ({hub.fingerprint}) {state} {store}"
     contents = f"{_rows(hub.counts)} at {hub.size} px, from {', '.join(hub.sources)}."
-    return "\n".join([heading, contents, *cautions(hub.synthetic, hub.leaky)])
+    return "\n".join([heading, contents, *cautions(hub.synthetic, hub.leaky, hub.folds)])
 
 
 def _planned(plan: "HubPlan") -> str:
@@ -90,7 +92,9 @@ def _planned(plan: "HubPlan") -> str:
         f"About {_rows(plan.counts)} at {spec.size} px. Copies and unreadable photos will lower this.",
         f"Disk: up to {decimal(pixels)} in the store, and {decimal(2 * pixels)} in each node's cache "
         f"to train at {spec.size} px.",
-        *cautions(any(source.synthetic for source in spec.used_sources), spec.protocol == "paper"),
+        *cautions(
+            any(source.synthetic for source in spec.used_sources), spec.protocol == "paper", spec.split.folds
+        ),
     ]
     return "\n".join(lines)
 

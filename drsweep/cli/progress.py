@@ -87,13 +87,13 @@ def _headline(status: SweepStatus) -> str:
 
 def _running_table(status: SweepStatus) -> Table:
     table = Table(box=None, pad_edge=False, expand=True, header_style="dim")
-    for heading in ("trial", "seed", "epoch", f"val {status.objective}"):
+    for heading in ("trial", "run", "epoch", f"val {status.objective}"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("config", no_wrap=True, ratio=1)
     for run in status.running:
         table.add_row(
             str(run.trial.number),
-            str(run.seed),
+            run.run,
             f"{run.epoch}/{run.trial.config['epochs']}",
             "" if run.best is None else f"{run.best:.3f}",
             _settings(run.trial, status.axes),

@@ -15,4 +15,5 @@ def miniature(config: RunConfig) -> RunConfig:
         epochs=min(config.epochs, 2),
         batch_size=min(config.batch_size, 16),
         micro_batch=None,
+        init_from=None,
     )

@@ -1,5 +1,6 @@
 """The keys of a sweep file, and reading one."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +70,8 @@ def read_sweep_document(path: Path, overrides: Sequence[str]) -> tuple[Json, lis
     in_base = [text for text in overrides if text.strip().startswith("base.")]
     document = {"name": path.stem, **read_mapping(path)}
     document = apply_overrides(document, [text for text in overrides if text not in in_base])
+    if "init_from" in document:  # it is a key of base, so that it can be an axis, but reads well at the top
+        in_base.insert(0, f"base.init_from={json.dumps(document.pop('init_from'))}")
     with located(path), located("plugins"):
         if isinstance(document.get("plugins"), str):
             document["plugins"] = [document["plugins"]]

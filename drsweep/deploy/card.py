@@ -7,6 +7,7 @@ from drsweep.deploy.manifest import DISCLAIMER, PLUGIN_FOLDER, Manifest
 from drsweep.results.entries import Entry
 from drsweep.results.exports.markdown import escaped
 from drsweep.results.wording import counted, hub_text, metric_name, score_text
+from drsweep.store.runs import run_name
 
 _METRICS = ("qwk", "accuracy", "auc", "f1", "referable_sensitivity", "referable_specificity")
 
@@ -18,9 +19,9 @@ def model_card(entry: Entry, manifest: Manifest) -> str:
         f"# {escaped(str(entry.revision))}, trial {trial.number}",
         " ".join([f"**{DISCLAIMER}**", *map(escaped, manifest.warnings)]),
         f"A {escaped(run.config['model']['name'])} model with {run.cost.parameters:,} parameters, for photos "
-        f"at {run.config['image_size']} px. These are the weights of run {run.id} (seed {run.seed}) after "
-        f"epoch {run.best_epoch} of {run.epochs}, which had the best validation "
-        f"{metric_name(run.objective)}. `model.json` holds its config, preprocessing, classes and "
+        f"at {run.config['image_size']} px. These are the weights of run {run.id} "
+        f"({run_name(run.seed, run.fold)}) after epoch {run.best_epoch} of {run.epochs}, the best by "
+        f"validation {metric_name(run.objective)}. `model.json` holds its config, preprocessing, classes and "
         f"thresholds. Exported by drsweep {__version__}.",
         f"    {shlex.join(['drsweep', 'predict', 'MODEL', 'PHOTOS', *plugins])}",
         *(["A plug-in is code. Read it before you name it."] if plugins else []),
@@ -30,6 +31,12 @@ def model_card(entry: Entry, manifest: Manifest) -> str:
         "## Data",
         f"Hub {escaped(hub_text(hub))}, from {escaped(', '.join(hub.sources))}. Its datasets' licences may "
         "limit what these weights are used for. Other cameras and populations may score far lower.",
+        *(
+            [f"It started from the weights of {escaped(start)}."]
+            if (start := run.config["init_from"])
+            else []
+        ),
+        *([f"These counts cover all {hub.folds} folds."] if hub.folds else []),
         _table(
             ["rows", *map(escaped, hub.classes.names)],
             [[split, *(f"{count:,}" for count in counts)] for split, counts in hub.counts.items()],
@@ -40,7 +47,7 @@ def model_card(entry: Entry, manifest: Manifest) -> str:
 
 def _scores(entry: Entry) -> str:
     run, repeated = entry.runs[0], len(entry.runs) > 1
-    header = ["", "validation", "test"] + [f"test, mean ± sd of {counted(len(entry.runs), 'run')}"] * repeated
+    header = ["", "validation", "test"] + [f"test, mean of {counted(len(entry.runs), 'run')} ± sd"] * repeated
     rows = [
         [metric_name(metric), score_text(run.val[metric]), score_text(run.test[metric])]
         + [score_text(entry.mean("test", metric), entry.spread("test", metric))] * repeated

@@ -8,25 +8,21 @@ from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
-import torch
 
 from drsweep.classes import Classes
 from drsweep.config.parse import parse
 from drsweep.config.plugin_files import locate_plugin, read_plugins
 from drsweep.config.plugins import PLUGINS
 from drsweep.deploy.manifest import MANIFEST, PLUGIN_FOLDER, WEIGHTS, Manifest
+from drsweep.deploy.network import TrainedNetwork
 from drsweep.errors import InputError, located
 from drsweep.hub.photos import MAX_FILE_BYTES, BadPhoto
 from drsweep.hub.pixels import Pixels, resized
 from drsweep.hub.recipes import preprocess
 from drsweep.hub.sources.places import Folder
 from drsweep.hub.steps import Step
-from drsweep.models import Task
 from drsweep.store import StoreError, open_store
 from drsweep.training.config import RunConfig
-from drsweep.training.feed import as_input
-from drsweep.training.grading import answers
 
 _BATCH = 16
 
@@ -54,11 +50,7 @@ class Grader:
         with located(folder / MANIFEST):
             self._config = config = parse(RunConfig, self.manifest.config, "config")
             self._steps = [parse(Step, step, "recipe") for step in self.manifest.recipe]
-        outputs = 1 if config.loss.regression else len(self.manifest.classes)
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._network = config.model.build(Task(outputs, config.image_size))
-        self._network.load_state_dict(safetensors.torch.load(weights))
-        self._network.to(self._device).eval()
+        self._network = TrainedNetwork(config, len(self.manifest.classes), weights, self.manifest.thresholds)
 
     def grade(self, photos: Sequence[Path]) -> Iterator[Answer]:
         with ThreadPoolExecutor() as pool:
@@ -88,12 +80,7 @@ class Grader:
         return resized(stored, self._config.image_size, self._config.image_size)
 
     def _answer(self, images: list[Pixels]) -> Iterator[tuple[int, tuple[float, ...]]]:
-        with torch.no_grad():
-            outputs = self._network(as_input(torch.from_numpy(np.stack(images)).to(self._device))).cpu()
-        manifest = self.manifest
-        grades, probabilities = answers(
-            outputs, self._config.loss, len(manifest.classes), manifest.thresholds
-        )
+        grades, probabilities = self._network.answer(np.stack(images))
         yield from zip(grades.tolist(), map(tuple, probabilities.tolist()), strict=True)
 
 

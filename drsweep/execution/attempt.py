@@ -118,6 +118,8 @@ class Attempt:
             hub=job.hub,
             config=job.config,
             seed=job.seed,
+            fold=job.fold,
+            init_from=job.init_from,
             objective=job.objective,
             plugins=job.plugins,
             best_epoch=result.best_epoch,

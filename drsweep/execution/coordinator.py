@@ -13,6 +13,7 @@ from drsweep.execution.ledger import Ledger
 from drsweep.progress import Progress, RunStatus, SweepStatus
 from drsweep.results.axes import varying
 from drsweep.store.records import now
+from drsweep.store.runs import run_name
 from drsweep.store.sweeps import Revision, SweepState, Trial
 
 MAX_LOSSES = 3
@@ -117,7 +118,9 @@ class Coordinator:
             space, planned = self._sweep.space, max(self._state.planned_trials, len(self.trials))
             ended = sum(trial.status != "running" for trial in self.trials)
             running = [
-                RunStatus(trial, state.job.seed, len(state.curve), self._best(state.curve))
+                RunStatus(
+                    trial, run_name(state.job.seed, state.job.fold), len(state.curve), self._best(state.curve)
+                )
                 for run, state in self._running.items()
                 for trial in self._ledger.trials_of(run)[:1]
             ]

@@ -27,14 +27,15 @@ def debug_trial(sweep: Sweep, number: int, store: Store, data: str | None, progr
                 f"--debug: the hub {name} is not built, which takes Ray. Run `drsweep prepare` first."
             )
         hubs[name] = hub.summary
-    config, seed = _config_and_seed(sweep, number, store)
+    config, seeds, place = _what_to_run(sweep, number, store)
     if config["hub"] not in hubs:
         raise InputError(f"--trial {number} ran on the hub {config['hub']}. Add --hub {config['hub']}.")
     try:
-        job = StoredSweep(sweep, store, hubs).job(config, seed)
+        jobs = StoredSweep(sweep, store, hubs).jobs(config, seeds, f"Trial {number}")
     except OptionError as error:
         raise InputError(f"--trial {number}: {error}") from None
-    progress.note(f"Trial {number}, seed {seed}, in this process. Nothing is stored.")
+    job = jobs[min(place, len(jobs) - 1)]
+    progress.note(f"{job.title}, in this process. Nothing is stored.")
     torch.set_num_threads(sweep.file.resources.cpus)
     device = torch.device("cuda" if torch.cuda.is_available() and sweep.file.resources.gpus != 0 else "cpu")
     trainer = new_trainer(job, load_splits(job), device)
@@ -43,17 +44,18 @@ def debug_trial(sweep: Sweep, number: int, store: Store, data: str | None, progr
     progress.note(f"It finished. The best epoch is {trainer.result().best_epoch}.")
 
 
-def _config_and_seed(sweep: Sweep, number: int, store: Store) -> tuple[Json, int]:
-    """As launched last, since adding a breakpoint to a plug-in would start a new revision."""
+def _what_to_run(sweep: Sweep, number: int, store: Store) -> tuple[Json, tuple[int, ...], int]:
+    """The config, the seeds, and which of the runs: the first that has not finished.
+
+    The trial is that of the last launch, since adding a breakpoint to a plug-in would start a new revision.
+    """
     if revisions := revisions_of(store, sweep.name):
         trial = find_trial(launched_last(revisions), number)
-        unfinished = [
-            seed for seed, run in zip(trial.seeds, trial.runs, strict=False) if not find_run(store, run)
-        ]
-        return trial.config, (unfinished or trial.seeds)[0]
+        unfinished = (place for place, run in enumerate(trial.runs) if not find_run(store, run))
+        return trial.config, trial.seeds, next(unfinished, 0)
     foreseen = sweep.strategy.foreseen(sweep.space)
     if number >= len(foreseen):
         raise InputError(
             f"--trial {number}: before the first launch, only 0 to {len(foreseen) - 1} are known."
         )
-    return foreseen[number], sweep.space.seeds[0]
+    return foreseen[number], sweep.space.seeds, 0

@@ -30,10 +30,12 @@ def describe_launch(
         values = dict.fromkeys(label(config[axis]) for config in examples if axis in config)
         lines.append(("varies", f"{axis}: {', '.join(values)}"))
     exact = len(sweep.strategy.foreseen(space)) >= sweep.search_trials
-    runs = sweep.search_trials * len(space.seeds)
+    folds = max(spec.split.folds or 1 for spec in sweep.hubs.values())
+    runs = sweep.search_trials * len(space.seeds) * folds
     count = f"{'' if exact else 'up to '}{runs:,}: {sweep.search_trials:,} trials × seeds {list(space.seeds)}"
+    count += f" × {folds} folds" if folds > 1 else ""
     if confirm:
-        count += f"; then {confirm.top * confirm.seeds} to confirm the best {confirm.top}"
+        count += f"; then {confirm.top * confirm.seeds * folds} to confirm the best {confirm.top}"
     gpus = "a GPU if there is one" if resources.gpus is None else f"{resources.gpus:g} GPU"
     lines += [("runs", count), ("each run", f"{resources.workers} × ({resources.cpus} CPU, {gpus})")]
 
@@ -84,6 +86,6 @@ def _edited_plugins(sweep: Sweep, revisions: list[Revision]) -> list[tuple[str, 
 
 def _runs_of(stored: StoredSweep, config: Json) -> set[str]:
     try:
-        return {stored.job(config, seed).run for seed in stored.sweep.space.seeds}
+        return {job.run for job in stored.jobs(config, stored.sweep.space.seeds)}
     except OptionError:
         return set()

@@ -23,10 +23,12 @@ class Job:
     hub: str
     config: Json
     seed: int
+    fold: int | None
     objective: str
     pretrained: str | None
+    init_from: str | None
     plugins: tuple[str, ...]
-    """Like `hub` and `pretrained`, digests of what the store holds."""
+    """Like `hub`, `pretrained` and `init_from`, digests of what the store holds."""
 
 
 @dataclass(frozen=True)

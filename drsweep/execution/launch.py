@@ -70,7 +70,7 @@ def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, pr
                 _cluster(sweep, store, data if needs_data else None, address, progress)
             )
         stored = StoredSweep(
-            sweep, store, {name: _built(hub, store, progress).summary for name, hub in hubs.items()}
+            sweep, store, {name: built(hub, store, progress).summary for name, hub in hubs.items()}
         )
         revision = open_revision(store, stored.record())
         progress.note(f"Sweep {revision}: up to {sweep.planned_trials} trials, in {store}")
@@ -100,14 +100,14 @@ def plan_hubs(
 
 def _was_launched_before(sweep: Sweep, store: Store, hubs: dict[str, HubRecord | HubPlan]) -> bool:
     """If so it may need no Ray. If not, the cluster is checked before anything is stored."""
-    built = {name: hub.summary for name, hub in hubs.items() if isinstance(hub, HubRecord)}
-    if len(built) < len(hubs):
+    ready = {name: hub.summary for name, hub in hubs.items() if isinstance(hub, HubRecord)}
+    if len(ready) < len(hubs):
         return False
-    wanted = StoredSweep(sweep, store, built).record().digest
+    wanted = StoredSweep(sweep, store, ready).record().digest
     return any(revision.record.digest == wanted for revision in revisions_of(store, sweep.name))
 
 
-def _built(hub: HubRecord | HubPlan, store: Store, progress: Progress) -> HubRecord:
+def built(hub: HubRecord | HubPlan, store: Store, progress: Progress) -> HubRecord:
     if isinstance(hub, HubRecord):
         return hub
     from drsweep.hub.build import build_hub

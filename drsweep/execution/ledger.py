@@ -118,10 +118,7 @@ class Ledger:
     def _advance(self, trial: Trial) -> None:
         """Queue the runs that the trial can start now, or complete it."""
         try:
-            jobs = [
-                self._stored.job(trial.config, seed, f"{self._revision} trial {trial.number} seed {seed}")
-                for seed in trial.seeds
-            ]
+            jobs = self._stored.jobs(trial.config, trial.seeds, f"{self._revision} trial {trial.number}")
         except InputError as error:  # values that do not go together, or weights that cannot be had
             self._end(trial, "infeasible" if isinstance(error, OptionError) else "failed", reason=str(error))
             return

@@ -108,18 +108,20 @@ def run_as_job(
         ) from None
 
 
-def submit_prepare(
-    hub: str, overrides: Sequence[str], store: Store, data: str | None, address: str, progress: Progress
+def submit_for_hub(
+    command: Sequence[str],
+    hub: str,
+    overrides: Sequence[str],
+    store: Store,
+    data: str | None,
+    address: str,
+    progress: Progress,
 ) -> None:
+    """Run a command whose next argument is a hub file."""
     path = find_file(hub, "preprocessing_jobs")
     with new_parcel() as parcel, location_arguments(store, data) as locations:
-        arguments = [
-            "prepare",
-            parcel.add(path),
-            *locations,
-            *(f"--set={override}" for override in overrides),
-        ]
-        raise_for(run_as_job(address, "prepare", arguments, parcel, progress))
+        arguments = [*command, parcel.add(path), *locations, *(f"--set={override}" for override in overrides)]
+        raise_for(run_as_job(address, command[0], arguments, parcel, progress))
 
 
 def raise_for(exit_code: int | None) -> None:

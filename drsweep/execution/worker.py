@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar, cast
 
 import torch
@@ -12,10 +13,12 @@ from drsweep.config.plugins import PLUGINS
 from drsweep.execution.attempt import Attempt
 from drsweep.execution.job import Allocation, Job, Outcome, Report
 from drsweep.execution.pretrained import local_pretrained
+from drsweep.hub.folds import training_rows, with_validation_of
 from drsweep.hub.load import HubArrays, cache_folder, load_hub
+from drsweep.hub.photos import SPLITS
 from drsweep.store.hubs import SplitName, read_hub
 from drsweep.store.plugins import read_plugin
-from drsweep.store.runs import find_run
+from drsweep.store.runs import RunRecord, find_run, run_key
 from drsweep.training.config import RunConfig
 from drsweep.training.loop import Data, Diverged, Infeasible, Photos, Trainer
 
@@ -43,17 +46,26 @@ def train(job: Job, allocation: Allocation, report: Report, device: torch.device
 
 
 def load_splits(job: Job) -> dict[SplitName, HubArrays]:
-    return load_hub(job.store, read_hub(job.store, job.hub), job.config["image_size"])
+    hub = read_hub(job.store, job.hub)
+    splits = load_hub(job.store, hub, job.config["image_size"])
+    return splits if job.fold is None else with_validation_of(job.fold, hub, splits)
 
 
 def new_trainer(job: Job, splits: dict[SplitName, HubArrays], device: torch.device) -> Trainer:
-    PLUGINS.provide(read_plugin(job.store, digest) for digest in job.plugins)
-    config, classes = parse(RunConfig, job.config), read_hub(job.store, job.hub).summary.classes
-    photos = {name: Photos(split.images, split.labels, split.photo) for name, split in splits.items()}
+    store = job.store
+    PLUGINS.provide(read_plugin(store, digest) for digest in job.plugins)
+    config, hub = parse(RunConfig, job.config), read_hub(store, job.hub)
+    train, val, test = (
+        Photos(rows.images, rows.labels, rows.photo) for rows in map(splits.__getitem__, SPLITS)
+    )
+    if job.fold is not None:
+        train = replace(train, usable=training_rows(job.fold, hub))
     features = cache_folder() / "features" / f"{job.hub}-{config.image_size}px"
-    data = Data(photos["train"], photos["val"], photos["test"], classes, features)
-    pretrained = local_pretrained(job.store, job.pretrained) if job.pretrained else None
-    return Trainer(config, data, job.seed, job.objective, device, pretrained)
+    data = Data(train, val, test, hub.summary.classes, features)
+    pretrained = local_pretrained(store, job.pretrained) if job.pretrained else None
+    start = RunRecord.read(store, run_key(job.init_from)) if job.init_from else None
+    initial_weights = store.read(start.file("weights.safetensors")) if start else None
+    return Trainer(config, data, job.seed, job.objective, device, pretrained, initial_weights)
 
 
 def _train(job: Job, attempt: Attempt, report: Report, device: torch.device) -> Outcome:

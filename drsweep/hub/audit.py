@@ -127,10 +127,11 @@ def _groups(lines: Sequence[Line], key: Callable[[Line], str | None]) -> list[li
 
 
 def _in_two_splits(lines: Sequence[Line], key: Callable[[Line], str | None]) -> list[str]:
-    splits = defaultdict(set)
+    """Under cross-validation each fold is a split: the others train while it validates."""
+    splits: dict[str, set[str | int]] = defaultdict(set)
     for line in lines:
         if name := key(line):
-            splits[name].update(line.splits)
+            splits[name].update(line.splits if line.fold is None else [line.fold])
     return sorted(name for name in splits if len(splits[name]) > 1)
 
 

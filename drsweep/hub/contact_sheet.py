@@ -26,7 +26,7 @@ _PAPER = 40
 def samples_of(members: Sequence[Member]) -> list[Photo]:
     """Training photos of as many sources and classes as will fit."""
     kinds: dict[tuple[str, int], Photo] = {}
-    for photo, rows in members:
+    for photo, rows, *_ in members:
         if any(split == "train" for _, split in rows):
             kinds.setdefault((photo.source, photo.label), photo)
     chosen: list[Photo] = []

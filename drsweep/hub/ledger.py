@@ -25,6 +25,7 @@ class Line(NamedTuple):
     look_alike_group: str | None = None
     sha256: str = ""
     signature: bytes = b""
+    fold: int | None = None
 
     @property
     def splits(self) -> list[SplitName]:
@@ -42,9 +43,9 @@ def ledger_of(
     for photo in photos:
         sha256, signature, _ = findings[photo.id]
         lines[photo.id] = Line(photo.id, photo.label, photo.patient, sha256=sha256, signature=signature)
-    for photo, rows in selection.members:
+    for photo, rows, fold, _ in selection.members:
         counts = tuple(sum(split == name for _, split in rows) for name in SPLITS)
-        lines[photo.id] = lines[photo.id]._replace(rows=counts)
+        lines[photo.id] = lines[photo.id]._replace(rows=counts, fold=fold)
     for photo_id, reason, _ in (*rejected, *selection.rejected):
         lines[photo_id] = lines.get(photo_id, Line(photo_id))._replace(reason=reason)
     return with_matches(lines, matches)

@@ -11,8 +11,8 @@ from drsweep.hub.dedupe import collapse
 from drsweep.hub.matching import Matches
 from drsweep.hub.photos import SPLITS, Photo, Rejected
 from drsweep.hub.spec import HubSpec
-from drsweep.hub.split import deal, lot, shares_of, split_photos
-from drsweep.store.hubs import SplitName
+from drsweep.hub.split import deal, folds_of, lot, shares_of, split_photos
+from drsweep.store.hubs import Fold, SplitName
 
 UNDERSAMPLED = "undersampled"
 
@@ -22,23 +22,38 @@ class Member(NamedTuple):
 
     photo: Photo
     rows: tuple[tuple[str, SplitName], ...]
+    fold: int | None = None
+    """The one that validates on it."""
+    trains_in: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
 class Selection:
     members: list[Member]
-    """In order of id, which is the order of the rows in each split."""
+    """In order of fold and id, which is the order of the rows in each split."""
     rejected: list[Rejected]
 
     def counts(self, classes: int) -> dict[SplitName, tuple[int, ...]]:
-        rows = Counter((split, photo.label) for photo, rows in self.members for _, split in rows)
+        rows = Counter((split, photo.label) for photo, rows, *_ in self.members for _, split in rows)
         return {split: tuple(rows[split, label] for label in range(classes)) for split in SPLITS}
+
+    def folds(self, count: int) -> tuple[Fold, ...]:
+        trained = [member for member in self.members if member.trains_in]
+        return tuple(
+            Fold(
+                val_rows=sum(member.fold == fold for member in self.members),
+                trains_on="".join("01"[fold in member.trains_in] for member in trained),
+            )
+            for fold in range(count)
+        )
 
 
 def select(spec: HubSpec, photos: Sequence[Photo], matches: Matches) -> Selection:
     distinct, rejected = collapse(sorted(photos, key=lambda photo: photo.id), matches, spec.split.official)
     arrange = _augment_then_split if spec.protocol == "paper" else _split_then_augment
-    members, left_out = arrange(spec, distinct)
+    members, left_out = (
+        _in_folds(spec, distinct, folds) if (folds := spec.split.folds) else arrange(spec, distinct)
+    )
     selection = Selection(members, rejected + left_out)
     for split, counts in selection.counts(len(spec.classes)).items():
         if not any(counts):
@@ -58,6 +73,28 @@ def _split_then_augment(spec: HubSpec, photos: list[Photo]) -> tuple[list[Member
     }
     kept = [photo for photo in photos if photo.id in splits and photo.id not in surplus]
     return [Member(photo, rows[splits[photo.id]]) for photo in kept], rejected + list(surplus.values())
+
+
+def _in_folds(spec: HubSpec, photos: list[Photo], count: int) -> tuple[list[Member], list[Rejected]]:
+    """Each fold's training part is balanced on its own, and no photo is ever kept from validation."""
+    splits, rejected = split_photos(photos, spec.split)
+    pool = [photo for photo in photos if splits.get(photo.id, "test") != "test"]
+    folds = folds_of(pool, count, spec.split.seed)
+    if len(set(folds.values())) < count:
+        raise InputError(f"hub {spec.name}: it has too few patients for {count} folds. Ask for fewer.")
+    surplus = [_surplus(spec, [photo for photo in pool if folds[photo.id] != fold]) for fold in range(count)]
+    members = [Member(photo, ((ORIGINAL, "test"),)) for photo in photos if splits.get(photo.id) == "test"]
+    training: tuple[tuple[str, SplitName], ...] = tuple(
+        (name, "train") for name in (ORIGINAL, *spec.variants)
+    )
+    for photo in sorted(pool, key=lambda photo: folds[photo.id]):
+        trains_in = frozenset(fold for fold in range(count) if photo.id not in surplus[fold]) - {
+            folds[photo.id]
+        }
+        members.append(
+            Member(photo, ((ORIGINAL, "val"), *(training if trains_in else ())), folds[photo.id], trains_in)
+        )
+    return members, rejected
 
 
 def _augment_then_split(spec: HubSpec, photos: list[Photo]) -> tuple[list[Member], list[Rejected]]:

@@ -31,7 +31,7 @@ def write_piece(
 ) -> None:
     """Each member comes with the checksum that its file had when the hub was fingerprinted."""
     rows: dict[SplitName, list[Json]] = defaultdict(list)
-    for (photo, wanted), sha256 in members:
+    for (photo, wanted, *_), sha256 in members:
         pixels = after_steps(read_unchanged(photo, sha256), spec.steps, spec.size)
         images = variants_of(pixels, [variant for variant, _ in wanted], spec.size, seed=sha256)
         about = {"source": photo.source, "photo": photo.id, "patient": photo.patient or photo.id}

@@ -26,8 +26,13 @@ class Split:
     test: float = option(0.1, "The share for testing.", gt=0, lt=1)
     seed: int = option(0, "Another seed gives another split.", ge=0)
     official: bool = option(False, "Keep the sources' own split. `val` then applies where they have none.")
+    folds: int | None = option(
+        None, "Cross-validate over this many parts of all but the test set.", ge=2, le=20
+    )
 
     def __post_init__(self) -> None:
+        if self.folds and (self.train is not None or self.val != Split.val):
+            raise ValueError("the folds take turns as validation. Leave out `train` and `val`.")
         if self.official:
             if self.train is not None or self.test != Split.test:
                 raise ValueError("an official split has its own `train` and `test`. Leave them out.")
@@ -61,8 +66,8 @@ class HubSpec:
     def __post_init__(self) -> None:
         self._check_names()
         self._check_classes()
-        if self.protocol == "paper" and self.split.official:
-            raise ValueError("`protocol: paper` splits rows at random, so it has no official split.")
+        if self.protocol == "paper" and (self.split.official or self.split.folds):
+            raise ValueError("`protocol: paper` splits rows at random, so it has no official split or folds.")
 
     @property
     def used_sources(self) -> tuple[Source, ...]:
@@ -126,6 +131,6 @@ def smoke_version(spec: HubSpec) -> HubSpec:
         root="",
         relabel={},
         size=min(spec.size, 64),
-        split=Split(val=0.25, test=0.25),
+        split=Split(folds=2, test=0.25) if spec.split.folds else Split(val=0.25, test=0.25),
         balance=None,
     )

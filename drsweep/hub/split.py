@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from drsweep.digest import digest
 from drsweep.hub.photos import SPLITS, Photo, Rejected
 from drsweep.hub.spec import Split
 from drsweep.store.hubs import SplitName
+
+Part = TypeVar("Part")
 
 
 def lot(seed: int, *names: str) -> str:
@@ -18,7 +21,7 @@ def shares_of(split: Split) -> dict[SplitName, float]:
     return {"train": 1 - split.val - split.test, "val": split.val, "test": split.test}
 
 
-def deal(sizes: Sequence[int], shares: Mapping[SplitName, float]) -> Iterator[SplitName]:
+def deal(sizes: Sequence[int], shares: Mapping[Part, float]) -> Iterator[Part]:
     """Give each item in turn to the split that is furthest behind. Sorted items come out stratified."""
     owed = dict.fromkeys(shares, 0.0)
     for size in sizes:
@@ -36,6 +39,10 @@ def split_photos(photos: Sequence[Photo], split: Split) -> tuple[dict[str, Split
     return _by_patient(photos, shares_of(split), split.seed), []
 
 
+def folds_of(photos: Sequence[Photo], folds: int, seed: int) -> dict[str, int]:
+    return _by_patient(photos, dict.fromkeys(range(folds), 1 / folds), seed)
+
+
 def _patients(photos: Sequence[Photo]) -> list[list[Photo]]:
     groups = defaultdict(list)
     for photo in photos:
@@ -43,9 +50,7 @@ def _patients(photos: Sequence[Photo]) -> list[list[Photo]]:
     return list(groups.values())
 
 
-def _by_patient(
-    photos: Sequence[Photo], shares: Mapping[SplitName, float], seed: int
-) -> dict[str, SplitName]:
+def _by_patient(photos: Sequence[Photo], shares: Mapping[Part, float], seed: int) -> dict[str, Part]:
     def stratum_and_lot(group: list[Photo]) -> tuple[int, int, str, str]:
         labels = [photo.label for photo in group]
         first = min(group, key=lambda photo: photo.id)
@@ -71,4 +76,5 @@ def _official(photos: Sequence[Photo], split: Split) -> tuple[dict[str, SplitNam
     # A patient who also has photos in a source with its own validation set stays in training with them.
     staying = {photo.patient for photo in photos if photo.source in validated} - {None}
     uncut = [photo for photo in uncut if photo.patient not in staying]
-    return splits | _by_patient(uncut, {"train": 1 - split.val, "val": split.val}, split.seed), rejected
+    shares: dict[SplitName, float] = {"train": 1 - split.val, "val": split.val}
+    return splits | _by_patient(uncut, shares, split.seed), rejected

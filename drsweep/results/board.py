@@ -8,10 +8,24 @@ from drsweep.metrics import available_metrics
 from drsweep.results.axes import varying
 from drsweep.results.comparisons import Comparison
 from drsweep.results.entries import Entry, Split, Sweep
+from drsweep.results.statistics import Estimate
 from drsweep.results.switches import Switch
+from drsweep.store.evaluations import Evaluation
+from drsweep.store.records import Scores
 from drsweep.store.sweeps import SweepHub
 
 TableKind = Literal["ranking", "ladder", "ablation", "confirmation"]
+
+
+@dataclass(frozen=True)
+class External:
+    """A trial on another dataset."""
+
+    evaluation: Evaluation
+    scores: Scores
+    estimate: Estimate | None
+    """Of the first objective."""
+    comparison: Comparison | None
 
 
 @dataclass
@@ -21,6 +35,7 @@ class Row:
     comparisons: dict[Split, Comparison] = field(default_factory=dict)
     """With the table's reference. Empty for the reference itself, and for a trial without a score."""
     by_source: dict[Split, dict[str, float | None]] = field(default_factory=dict)
+    external: dict[str, External] = field(default_factory=dict)
 
 
 @dataclass

@@ -52,16 +52,16 @@ class Evidence:
         for entry in entries:
             if set(entry.trial.runs) == set(reference.trial.runs):
                 found[entry] = Comparison(None, SAME_RUNS)
-            elif self._photos(entry) != self._photos(reference):
+            elif self.photos(entry) != self.photos(reference):
                 found[entry] = Comparison(None, OTHER_PHOTOS)
         if paired := [entry for entry in entries if entry not in found]:
             *samples, base = map(self._sample, [*paired, reference])
-            estimates = differences(samples, base, self._bootstraps[self._photos(reference)].patients)
+            estimates = differences(samples, base, self._bootstraps[self.photos(reference)].patients)
             found |= zip(paired, map(_comparison, estimates), strict=True)
         return found
 
     def contrast(self, weights: Mapping[Entry, float]) -> Comparison:
-        photos, *others = {self._photos(entry) for entry in weights}
+        photos, *others = {self.photos(entry) for entry in weights}
         if others:
             return Comparison(None, OTHER_PHOTOS)
         terms = [(weight, self._sample(entry)) for entry, weight in weights.items()]
@@ -74,25 +74,35 @@ class Evidence:
         self._sample(entry)
         return self._by_source[entry.trial.runs]
 
-    def _photos(self, entry: Entry) -> str:
+    def photos(self, entry: Entry) -> str:
         return entry.hub.val_digest if self.split == "val" else entry.hub.test_digest
 
+    def predictions(self, entry: Entry) -> list[Predictions]:
+        return [read_predictions(entry.revision.store, run, self.split) for run in entry.runs]
+
     def _sample(self, entry: Entry) -> Sample:
-        key, photos = entry.trial.runs, self._photos(entry)
+        key, photos, folds = entry.trial.runs, self.photos(entry), entry.trial.folds
         if key not in self._samples:
-            runs = [read_predictions(entry.revision.store, run, self.split) for run in entry.runs]
+            runs = self.predictions(entry)
             if photos not in self._bootstraps:
-                self._bootstraps[photos] = Bootstrap(runs[0].patient, entry.hub.classes, self.metric)
-            self._samples[key] = self._bootstraps[photos].sample(runs)
+                patients = np.concatenate(
+                    [run.patient for run in runs[: folds if self.split == "val" else 1]]
+                )
+                self._bootstraps[photos] = Bootstrap(patients, entry.hub.classes, self.metric)
+            self._samples[key] = self._bootstraps[photos].sample(runs, folds)
             if len(entry.hub.sources) > 1:
                 self._by_source[key] = self._source_scores(entry, runs)
         return self._samples[key]
 
     def _source_scores(self, entry: Entry, runs: Sequence[Predictions]) -> dict[str, float | None]:
-        sources, source_of_photo = np.unique(runs[0].source, return_inverse=True)
-        masks = np.eye(len(sources), dtype=np.float32)[:, source_of_photo]
-        means = np.mean([weighted_scores(self.metric, run, masks, entry.hub.classes) for run in runs], axis=0)
-        scores = [None if np.isnan(mean) else mean for mean in means.tolist()]
+        sources = np.unique(np.concatenate([run.source for run in runs[: entry.trial.folds]]))
+        by_run = [
+            weighted_scores(
+                self.metric, run, np.float32(1) * (sources[:, None] == run.source), entry.hub.classes
+            )
+            for run in runs
+        ]
+        scores = [None if np.isnan(mean) else mean for mean in np.mean(by_run, axis=0).tolist()]
         return dict(zip(sources.tolist(), scores, strict=True))
 
 

@@ -65,19 +65,21 @@ class Entry:
             return self.trial.scores[name]
         return getattr(self.runs[0].cost, name) if name in COSTS else self.mean("val", name)
 
-    def seed_scores(self, split: Split, metric: str) -> list[float]:
-        """Empty if any seed leaves the metric undefined."""
+    def run_scores(self, split: Split, metric: str) -> list[float]:
+        """Empty if any run leaves the metric undefined."""
         scores = [(run.val if split == "val" else run.test).get(metric) for run in self.runs]
         defined = [score for score in scores if score is not None]
         return defined if len(defined) == len(scores) else []
 
     def mean(self, split: Split, metric: str) -> float | None:
-        scores = self.seed_scores(split, metric)
+        scores = self.run_scores(split, metric)
         return fmean(scores) if scores else None
 
     def spread(self, split: Split, metric: str) -> float | None:
-        """The standard deviation between seeds."""
-        scores = self.seed_scores(split, metric)
+        """The standard deviation between seeds or, under cross-validation, between the folds' means."""
+        scores, folds = self.run_scores(split, metric), self.trial.folds
+        if scores and folds > 1:
+            scores = [fmean(scores[fold::folds]) for fold in range(folds)]
         return stdev(scores) if len(scores) > 1 else None
 
     @property

@@ -34,7 +34,15 @@ class _TrialGrid:
         keys, axes = self._keys(), self._axes()
         if width_of(keys + axes) <= _KEYS_ACROSS:  # a few axes name a row better than its number does
             keys, axes = keys + [replace(column, topic="key") for column in axes], []
-        columns = [*keys, *self._scores(), *self._comparisons(), *self._costs(), *axes, *self._sources()]
+        columns = [
+            *keys,
+            *self._scores(),
+            *self._comparisons(),
+            *self._external(),
+            *self._costs(),
+            *axes,
+            *self._sources(),
+        ]
         return Grid(
             title=one_line(self.table.title),
             origin=one_line(wording.origin(self.table)),
@@ -101,8 +109,22 @@ class _TrialGrid:
         found = [row.comparisons.get(self.board.split) for row in self.table.rows]
         if not any(found):
             return []
-        columns = _comparison_columns(self.board, "difference", found + [None] * len(self.baselines))
+        columns = _on_its_split(self.board, "difference", found + [None] * len(self.baselines))
         columns[0].cells[[entry is self.table.reference for entry in self.entries].index(True)] = "reference"
+        return columns
+
+    def _external(self) -> list[Column]:
+        columns, metric = [], self.board.metric
+        for name in dict.fromkeys(name for row in self.table.rows for name in row.external):
+            found = [row.external.get(name) for row in self.table.rows]
+            scores = [
+                wording.score_with_interval(each.scores[metric], each.estimate) if each else ""
+                for each in found
+            ]
+            columns.append(self._column("external", f"{name} {metric_name(metric)} [95%]", scores, True))
+            compared = [each.comparison if each else None for each in [*found, *[None] * len(self.baselines)]]
+            differences = _comparison_columns(f"{name} difference", compared, is_judged=True)
+            columns += [replace(column, topic="external") for column in differences]
         return columns
 
     def _costs(self) -> list[Column]:
@@ -137,17 +159,22 @@ class _TrialGrid:
         return columns
 
 
-def _comparison_columns(board: Leaderboard, noun: str, found: Sequence[Comparison | None]) -> list[Column]:
+def _on_its_split(board: Leaderboard, noun: str, found: Sequence[Comparison | None]) -> list[Column]:
+    is_test = board.split == "test"
+    return _comparison_columns(f"test {noun}" if is_test else noun, found, is_judged=is_test)
+
+
+def _comparison_columns(noun: str, found: Sequence[Comparison | None], is_judged: bool) -> list[Column]:
     intervals = [
         "" if not each else wording.interval_text(each.estimate) if each.estimate else each.caveat or ""
         for each in found
     ]
-    if board.split == "val":
+    if not is_judged:
         return [Column("comparison", f"{noun} [95%], exploratory", intervals, numeric=True)]
     p_values = ["" if not each or each.p is None else wording.p_text(each.p) for each in found]
     verdicts = [(each.verdict or f"none: {each.caveat}") if each and each.estimate else "" for each in found]
     return [
-        Column("comparison", f"test {noun} [95%]", intervals, numeric=True),
+        Column("comparison", f"{noun} [95%]", intervals, numeric=True),
         Column("comparison", "p", p_values, numeric=True),
         Column("comparison", "verdict", verdicts),
     ]
@@ -161,7 +188,7 @@ def _effects_grid(board: Leaderboard, table: Table) -> Grid:
         Column("axes", "from", [one_line(value_text(switch.off)) for switch in switches]),
         Column("axes", "to", [one_line(value_text(switch.on)) for switch in switches]),
         Column("axes", "pairs", [str(len(switch.pairs)) for switch in switches], numeric=True),
-        *_comparison_columns(board, "effect", found),
+        *_on_its_split(board, "effect", found),
     ]
     note = "A main effect is the mean difference over the pairs of trials that differ in that switch alone."
     return Grid(

@@ -1,10 +1,11 @@
 """All that the store knows of one trial, whether it runs, has finished or has failed."""
 
 from dataclasses import dataclass
+from itertools import product, starmap
 
 from drsweep.errors import InputError
 from drsweep.store import Store
-from drsweep.store.runs import History, RunRecord, attempt_files, find_run
+from drsweep.store.runs import History, RunRecord, attempt_files, find_run, run_name
 from drsweep.store.sweeps import Revision, Trial
 
 
@@ -28,7 +29,8 @@ def find_trial(revision: Revision, number: int) -> Trial:
 
 
 def runs_of(store: Store, trial: Trial) -> list[RunView]:
-    return [_view(store, run, f"seed {seed}") for run, seed in zip(trial.runs, trial.seeds, strict=False)]
+    names = starmap(run_name, product(trial.seeds, range(trial.folds) if trial.folds > 1 else [None]))
+    return [_view(store, run, name) for run, name in zip(trial.runs, names, strict=False)]
 
 
 def _view(store: Store, run: str, title: str) -> RunView:

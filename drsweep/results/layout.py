@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 GAP = 2
 
-Topic = Literal["key", "scores", "comparison", "costs", "axes", "sources"]
+Topic = Literal["key", "scores", "comparison", "external", "costs", "axes", "sources"]
 
 
 @dataclass(frozen=True)

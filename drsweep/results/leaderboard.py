@@ -8,6 +8,7 @@ from drsweep.metrics import COSTS, available_metrics
 from drsweep.results.board import Effect, Leaderboard, Row, Table
 from drsweep.results.comparisons import Comparison, Evidence, judge
 from drsweep.results.entries import Entry, Split, Sweep, comparable_groups, read_sweep
+from drsweep.results.external import add_external_scores
 from drsweep.results.privacy import label_without_paths
 from drsweep.results.ranking import rank
 from drsweep.results.switches import find_switches
@@ -36,6 +37,7 @@ def build_leaderboard(
         evidence = Evidence(objectives[0], split)
         for table in tables:
             _compare(table, evidence)
+    add_external_scores(tables, revisions, objectives[0])
     return Leaderboard(sweeps, objectives, splits, [each for group in groups for each in group[:top]], tables)
 
 

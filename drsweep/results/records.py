@@ -28,6 +28,7 @@ def trial_records(board: Leaderboard) -> list[Json]:
             "seeds": entry.trial.seeds,
             "runs": entry.trial.runs,
             **_scores(board, entry),
+            **_external(board, places[entry][0][1]),
             **_costs(entry),
             **_remarks(entry),
             **{f"{split}_by_source": places[entry][0][1].by_source[split] for split in board.splits},
@@ -87,6 +88,7 @@ def _row_record(board: Leaderboard, table: Table, row: Row, axes: list[str]) -> 
         **_comparisons(board, row),
         **_costs(entry),
         **scores,
+        **_external(board, row),
         **{
             f"{split}_{board.metric}.{source}": score
             for split in board.splits
@@ -123,6 +125,19 @@ def _scores(board: Leaderboard, entry: Entry) -> Json:
     return scores
 
 
+def _external(board: Leaderboard, row: Row) -> Json:
+    values: Json = {}
+    for name, each in row.external.items():
+        low, high = (each.estimate.low, each.estimate.high) if each.estimate else (None, None)
+        own = {**each.scores, f"{board.metric}_low": low, f"{board.metric}_high": high}
+        own |= {
+            key.removeprefix("test_"): value for key, value in _comparison("test", each.comparison).items()
+        }
+        own |= {"photos": each.evaluation.photos, "left_out": each.evaluation.left_out}
+        values |= {f"on_{name}_{key}": value for key, value in own.items()}
+    return values
+
+
 def _costs(entry: Entry) -> Json:
     runs = entry.runs
     return {
@@ -136,6 +151,7 @@ def _costs(entry: Entry) -> Json:
 def _remarks(entry: Entry) -> Json:
     return {
         **_hub(entry.hub),
+        "folds": entry.hub.folds,
         "upscaled": entry.upscaled,
         "pareto": entry.pareto,
         "confirms": entry.trial.confirms,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Literal
 
 import numpy as np
@@ -50,8 +51,13 @@ class Bootstrap:
             drawn = generator.integers(self.patients, size=self.patients)
             weights[:] = np.bincount(drawn, minlength=self.patients)[patient_of_photo]
 
-    def sample(self, runs: Sequence[Predictions]) -> Sample:
-        scores = np.array([weighted_scores(self.metric, run, self._weights, self.classes) for run in runs])
+    def sample(self, runs: Sequence[Predictions], folds: int = 1) -> Sample:
+        """A seed's score is the mean over its folds. They share training photos, so are no repeats."""
+        ends = np.cumsum([len(run.label) for run in runs[:folds]])
+        is_shared_out = ends[-1] == self._weights.shape[1]  # as validation is; all folds take the whole test
+        weights = np.split(self._weights, ends[:-1], axis=1) if is_shared_out else [self._weights]
+        by_run = [weighted_scores(self.metric, *pair, self.classes) for pair in zip(runs, cycle(weights))]
+        scores = np.reshape(by_run, (-1, folds, 1 + RESAMPLES)).mean(1)
         return Sample(seeds=scores[:, 0], resamples=scores[:, 1:].mean(0))
 
 

@@ -9,6 +9,7 @@ from drsweep.results.board import Leaderboard, Table
 from drsweep.results.comparisons import Comparison
 from drsweep.results.entries import Split, Sweep
 from drsweep.results.statistics import Estimate
+from drsweep.store.evaluations import Evaluation
 from drsweep.store.hubs import HubSummary
 
 MISSING = "n/a"
@@ -48,6 +49,10 @@ def score_text(mean: float | None, spread: float | None = None) -> str:
 
 def interval_text(estimate: Estimate) -> str:
     return f"{estimate.value:+z.3f} [{estimate.low:+z.3f}, {estimate.high:+z.3f}]"
+
+
+def score_with_interval(score: float | None, estimate: Estimate | None) -> str:
+    return score_text(score) + (f" [{estimate.low:z.3f}, {estimate.high:z.3f}]" if estimate else "")
 
 
 def p_text(p: float) -> str:
@@ -115,13 +120,19 @@ def summary(board: Leaderboard) -> list[str]:
 def table_notes(board: Leaderboard, table: Table) -> list[str]:
     entries = [row.entry for row in table.rows]
     notes = list(hub_warnings(hub.summary for hub in table.hubs))
-    if seeds := sorted({len(entry.runs) for entry in entries} - {0}):
-        if seeds[-1] > 1:
-            counts = " or ".join(map(str, seeds))
-            notes.append(f"Scores are means over {counts} seeds, ± the standard deviation. Time is per run.")
+    if seeds := sorted({len(entry.trial.seeds) for entry in entries if entry.completed}):
+        repeats = f"{' or '.join(map(str, seeds))} seed{'s' * (seeds[-1] > 1)}"
+        if folds := table.hubs[0].summary.folds:
+            notes.append(
+                f"Scores are means over {folds} folds and {repeats}, ± the standard deviation between folds. "
+                "Folds share training photos, so intervals do not count them as repeats. Time is per run."
+            )
+        elif seeds[-1] > 1:
+            notes.append(f"Scores are means over {repeats}, ± the standard deviation. Time is per run.")
         for hub in table.hubs:
             photos = [f"{sum(hub.summary.counts[split]):,} {SPLIT_NAMES[split]}" for split in board.splits]
             notes.append(f"Hub {hub.summary.name} has {' and '.join(photos)} photos.")
+    notes += [_evaluation_note(each.evaluation) for row in table.rows for each in row.external.values()]
     notes += comparison_notes(board, [row.comparisons.get(board.split) for row in table.rows])
     if any(entry.pareto for entry in entries):
         names = " and ".join(map(metric_name, board.objectives))
@@ -163,6 +174,14 @@ def hub_warnings(hubs: Iterable[HubSummary]) -> Iterator[str]:
                 f"Hub {hub.name} is leaky (protocol: paper): it was split after augmenting, so variants of "
                 "its training photos are scored, and the scores are too high."
             )
+
+
+def _evaluation_note(evaluation: Evaluation) -> str:
+    photos = counted(evaluation.photos, "synthetic photo" if evaluation.synthetic else "photo")
+    return (
+        f"{evaluation.name}: {photos} of another dataset, with the training recipe and frozen thresholds. "
+        f"{evaluation.left_out:,} more were left out, as the runs had met them or their patients."
+    )
 
 
 def _reasons(table: Table) -> list[str]:

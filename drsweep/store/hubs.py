@@ -29,6 +29,8 @@ class HubSummary(Part):
     synthetic: bool
     leaky: bool
     """Split after augmenting, under `protocol: paper`."""
+    folds: int | None = None
+    """Under cross-validation. `train` and `val` then count the rows of all folds together."""
 
 
 class Shard(Part):
@@ -38,10 +40,17 @@ class Shard(Part):
     sha256: str
 
 
+class Fold(Part):
+    val_rows: int
+    trains_on: str
+    """A 1 or a 0 for each photo of the train split, in order."""
+
+
 class HubRecord(Record):
     summary: HubSummary
     spec: Json
     shards: tuple[Shard, ...]
+    folds: tuple[Fold, ...] = ()
 
     def named(self, name: str) -> Self:
         """Hub files that differ only in their name share one hub."""

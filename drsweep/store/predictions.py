@@ -50,7 +50,10 @@ def encode_predictions(splits: Mapping[SplitName, Predictions]) -> bytes:
 
 
 def read_predictions(store: Store, run: RunRecord, split: SplitName) -> Predictions:
-    key = run.file("predictions.parquet")
+    return predictions_at(store, run.file("predictions.parquet"), split)
+
+
+def predictions_at(store: Store, key: str, split: SplitName) -> Predictions:
     try:
         table = pq.ParquetFile(pa.BufferReader(store.read(key))).read()
     except (pa.ArrowException, OSError) as error:

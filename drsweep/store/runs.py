@@ -48,6 +48,9 @@ class RunRecord(Record):
     hub: str
     config: Json
     seed: int
+    fold: int | None = None
+    init_from: str | None = None
+    """The run whose weights it started from."""
     objective: str
     plugins: tuple[str, ...] = ()
     """The digests of those that its model and loss come from."""
@@ -64,6 +67,10 @@ class RunRecord(Record):
 
     def file(self, name: RunFile) -> str:
         return attempt_key(self.id, self.attempt, name)
+
+
+def run_name(seed: int, fold: int | None) -> str:
+    return f"seed {seed}" if fold is None else f"seed {seed} fold {fold}"
 
 
 def run_key(run: str) -> str:

@@ -28,7 +28,7 @@ class Trial(Record):
     hub: str
     seeds: tuple[int, ...]
     runs: tuple[str, ...]
-    """One for each seed, finished or not."""
+    """Finished or not: one for each seed, or under cross-validation each seed's folds in turn."""
     status: Status = "running"
     reason: str | None = None
     """Why it diverged, is infeasible or failed: one line, then any traceback."""
@@ -37,9 +37,13 @@ class Trial(Record):
     drawn: Json = Field(default_factory=dict)
     """The strategy's own notes on how it came to this config."""
     curve: tuple[float | None, ...] = ()
-    """The first seed's objective after each epoch."""
+    """The first run's objective after each epoch."""
     scores: Scores = Field(default_factory=dict)
-    """Once completed: each objective's mean over the seeds, and the costs."""
+    """Once completed: each objective's mean over the runs, and the costs."""
+
+    @property
+    def folds(self) -> int:
+        return max(1, len(self.runs) // len(self.seeds))
 
 
 class StudyRow(Part):

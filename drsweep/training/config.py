@@ -1,5 +1,6 @@
 """Everything that decides a run's numbers, apart from its photos, seed and objective."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,12 +47,21 @@ class RunConfig:
     early_stopping: int | None = option(
         None, "Stop after this many epochs without a better validation score.", ge=1, le=100_000
     )
+    init_from: str | None = option(
+        None,
+        "`SWEEP/TRIAL`: start from that trial's weights, of the same seed if it has it.",
+        in_identity=False,
+    )
     precision: Literal["mixed", "float32"] = option("mixed", "`mixed` takes effect on GPUs only.")
 
     def __post_init__(self) -> None:
         if (needed := self.model.only_loss) not in (None, self.loss.name):
             raise ValueError(
                 f'model "{self.model.name}" needs loss "{needed}". Set `loss: {needed}` with it.'
+            )
+        if self.init_from is not None and not re.fullmatch(r"[^/]+/\d{1,9}", self.init_from):
+            raise ValueError(
+                f'init_from must be a sweep and a trial, as in eyepacs/3, got "{self.init_from}".'
             )
         weights = self.class_weights
         if isinstance(weights, tuple) and not all(1e-6 <= weight <= 1e6 for weight in weights):

@@ -19,6 +19,8 @@ class Photos:
     labels: NDArray[np.int64]
     photo: NDArray[np.str_]
     """An id that a photo shares with its variants."""
+    usable: Rows | None = None
+    """The training rows that may be drawn, if not all. Folds share one array in this way."""
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,13 @@ class Sampler:
 
 def _fraction_of(photos: Photos, fraction: float, random: np.random.Generator) -> Rows:
     """Whole photos, class by class. With one seed, a smaller fraction is part of a larger one."""
+    rows = np.arange(len(photos.labels)) if photos.usable is None else photos.usable
     if fraction == 1:
-        return np.arange(len(photos.labels))
-    _, first_row, photo_of_row = np.unique(photos.photo, return_index=True, return_inverse=True)
-    labels = photos.labels[first_row]
+        return rows
+    _, first_row, photo_of_row = np.unique(photos.photo[rows], return_index=True, return_inverse=True)
+    labels = photos.labels[rows[first_row]]
     kept = np.zeros(len(labels), dtype=np.bool_)
     for label in np.unique(labels):
         members = random.permutation(np.flatnonzero(labels == label))
         kept[members[: max(1, round(fraction * len(members)))]] = True
-    return np.flatnonzero(kept[photo_of_row])
+    return rows[np.flatnonzero(kept[photo_of_row])]

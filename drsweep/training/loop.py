@@ -73,6 +73,7 @@ class Trainer:
         objective: str,
         device: torch.device,
         pretrained: Path | None = None,
+        initial_weights: bytes | None = None,
     ) -> None:
         config.check(data.classes)
         if config.model.pretrained_weights() and pretrained is None:
@@ -84,7 +85,7 @@ class Trainer:
         self._sampler = Sampler(config, data, seed)
         task = Task(1 if config.loss.regression else len(data.classes), config.image_size, pretrained)
         with self._seeded(epoch=0, rank=0):
-            self._network = network = Network(config, task, device, self._workers)
+            self._network = network = Network(config, task, device, self._workers, initial_weights)
         self._parallel = self._workers.in_parallel(network.trained)
         self._descent = Descent(config.optimizer, network.whole, config.model.head_learning_rate())
         self._scaler = torch.GradScaler(device.type, enabled=network.dtype == torch.float16)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -25,15 +26,25 @@ class Infeasible(Exception):
 
 
 class Network:
-    def __init__(self, config: RunConfig, task: Task, device: torch.device, workers: Workers) -> None:
+    def __init__(
+        self,
+        config: RunConfig,
+        task: Task,
+        device: torch.device,
+        workers: Workers,
+        initial_weights: bytes | None = None,
+    ) -> None:
         self._config, self._task, self._device, self._workers = config, task, device, workers
         self.dtype = compute_dtype(config, device)
         self.piece = min(-(-config.batch_size // workers.count), config.micro_batch or config.batch_size)
         """The most photos in one pass."""
         with _or_infeasible(config):
             whole = workers.with_shared_batch_norm(config.model.build(task))
+            if initial_weights:
+                _start_from(whole, safetensors.torch.load(initial_weights), task.outputs)
             self.whole: nn.Module = whole.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
             self.multiply_adds = self._try_one_photo()
+        self._shares_features = initial_weights is None  # else the backbone is no longer what its name says
         self._frozen = whole.backbone if isinstance(whole, Classifier) and whole.frozen else None
         self.trained = whole if self._frozen is None else whole.get_submodule("head")
         """The part that changes. Feeds give its inputs."""
@@ -85,10 +96,22 @@ class Network:
     def _file(self, photos: Photos, cache: Path | None) -> Path | None:
         """Where runs share these photos' features, if the backbone can say what they depend on."""
         depends_on = getattr(self._frozen, "identity", None)
-        if cache is None or depends_on is None:
+        if cache is None or depends_on is None or not self._shares_features:
             return None
         rows = [photos.photo.tolist(), photos.images.shape]
         return cache / f"features-{digest([TRAINING_VERSION, depends_on, str(self.dtype), rows])}.npy"
+
+
+def _start_from(network: nn.Module, weights: dict[str, Tensor], outputs: int) -> None:
+    """Every weight must fit, but for an output layer that had another number of classes."""
+    own = network.state_dict()
+    if odd := own.keys() ^ weights.keys():
+        raise ValueError(f"init_from: only one of the two models has the weight {min(odd)}.")
+    misfits = [name for name in own if own[name].shape != weights[name].shape]
+    for name in misfits:
+        if own[name].shape[1:] != weights[name].shape[1:] or len(own[name]) % outputs or len(misfits) > 2:
+            raise ValueError(f"init_from: {name} has shape {tuple(weights[name].shape)} there, and not here.")
+    network.load_state_dict(weights | {name: own[name] for name in misfits})
 
 
 def compute_dtype(config: RunConfig, device: torch.device) -> torch.dtype:

@@ -55,7 +55,10 @@ def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
     if not store.exists(hub_key(fingerprint)):
         shards = _preprocess(spec, fingerprint, selection, checksums, store, progress)
         summary = _summary(spec, fingerprint, selection, checksums)
-        HubRecord(summary=summary, spec=resolved(spec), shards=shards).create(store, hub_key(fingerprint))
+        folds = selection.folds(spec.split.folds or 0)
+        HubRecord(summary=summary, spec=resolved(spec), shards=shards, folds=folds).create(
+            store, hub_key(fingerprint)
+        )
     record = read_hub(store, fingerprint).named(spec.name)
     mark_as_latest(spec, record, store)
     remember_hub(store, "inputs", plan.inputs, record)
@@ -123,8 +126,15 @@ def _summary(
 ) -> HubSummary:
     def digest_of(wanted: SplitName) -> str:
         rows = [
-            [photo.id, checksums[photo.id], photo.label, photo.patient, variant]
-            for photo, rows in selection.members
+            [
+                photo.id,
+                checksums[photo.id],
+                photo.label,
+                photo.patient,
+                variant,
+                fold if wanted == "val" else None,
+            ]
+            for photo, rows, fold, _ in selection.members
             for variant, split in rows
             if split == wanted
         ]
@@ -141,6 +151,7 @@ def _summary(
         test_digest=digest_of("test"),
         synthetic=any(source.synthetic for source in spec.used_sources),
         leaky=spec.protocol == "paper",
+        folds=spec.split.folds,
     )
 
 

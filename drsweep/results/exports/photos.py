@@ -12,7 +12,7 @@ from drsweep.results.exports.data import csv_lines
 from drsweep.store.predictions import read_predictions
 
 _TEXT, _WHOLE = pa.string(), pa.int64()
-_OF_THE_RUN = {"sweep": _TEXT, "trial": _WHOLE, "seed": _WHOLE, "run": _TEXT, "split": _TEXT}
+_OF_THE_RUN = {"sweep": _TEXT, "trial": _WHOLE, "seed": _WHOLE, "fold": _WHOLE, "run": _TEXT, "split": _TEXT}
 _OF_THE_PHOTO = {"photo": _TEXT, "patient": _TEXT, "source": _TEXT, "label": _WHOLE, "predicted": _WHOLE}
 
 
@@ -36,7 +36,7 @@ def _tables(board: Leaderboard, schema: pa.Schema) -> Iterator[pa.Table]:
         for run in entry.runs:
             for split in board.splits:
                 part = read_predictions(entry.revision.store, run, split)
-                constants = (str(entry.revision), entry.trial.number, run.seed, run.id, split)
+                constants = (str(entry.revision), entry.trial.number, run.seed, run.fold, run.id, split)
                 columns: list[object] = [[value] * len(part.label) for value in constants]
                 columns += chain((getattr(part, name) for name in _OF_THE_PHOTO), part.probabilities.T)
                 columns += [[None] * len(part.label)] * (

@@ -3,11 +3,11 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 
 import jinja2
 from ruamel.yaml import YAML
 
+from drsweep import __version__
 from drsweep.options import Json
 from drsweep.results import wording
 from drsweep.results.board import Leaderboard
@@ -61,7 +61,7 @@ def render_report(board: Leaderboard) -> bytes:
         state=sweep.state,
         file=_yaml(config_without_paths(sweep.state.file)) if sweep.state else "",
         test=board.split == "test",
-        version=version("drsweep"),
+        version=__version__,
     )
     return page.encode()
 

@@ -47,11 +47,11 @@ def learning_curves(
     ):
         axes.set(xlabel="epoch", ylabel=name)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    caption = "Grey lines are the first seeds of trials."
+    caption = "Grey lines are the first runs of trials."
     if leaders:
         figure.legend(loc="outside upper right", ncols=len(leaders))
         caption = (
-            "A line for each seed, with a point at the epoch that was kept. Grey lines are the first seeds "
+            "A line for each run, with a point at the epoch that was kept. Grey lines are the first runs "
             "of other trials. Losses of different kinds are not on one scale."
         )
     yield picture(figure, "Learning curves", caption)

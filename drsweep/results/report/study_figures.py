@@ -71,7 +71,7 @@ def ladder_path(board: Leaderboard, tables: Sequence[Table]) -> Iterator[Picture
     )
     for split, colour in zip(board.splits, (BLUE, RED), strict=False):
         scored = [
-            (level, entry) for level, (_, entry) in enumerate(path) if entry.seed_scores(split, board.metric)
+            (level, entry) for level, (_, entry) in enumerate(path) if entry.run_scores(split, board.metric)
         ]
         axes.errorbar(
             [entry.mean(split, board.metric) or 0 for _, entry in scored],
@@ -85,5 +85,7 @@ def ladder_path(board: Leaderboard, tables: Sequence[Table]) -> Iterator[Picture
     axes.set_yticks(range(len(path)), [label for label, _ in path])
     axes.set(ylim=(len(path) - 0.5, -0.5), xlabel=metric_name(board.metric))
     figure.legend(loc="outside upper right", ncols=3)
-    caption = "Each study's pick, ± the standard deviation between seeds. Grey points are validation scores."
+    caption = (
+        "Each study's pick, ± the standard deviation, as in the tables. Grey points are validation scores."
+    )
     yield picture(figure, "The ladder's path", caption)

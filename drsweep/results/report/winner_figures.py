@@ -12,6 +12,7 @@ from drsweep.results.entries import Entry, Split
 from drsweep.results.report.drawing import COLOURS, GREY, Picture, new_figure, picture, short
 from drsweep.results.wording import SPLIT_NAMES
 from drsweep.store.predictions import Predictions, read_predictions
+from drsweep.store.runs import run_name
 
 
 def errors(winner: Entry, split: Split) -> Iterator[Picture]:
@@ -19,9 +20,8 @@ def errors(winner: Entry, split: Split) -> Iterator[Picture]:
     run, names = winner.runs[0], [short(name, 20) for name in winner.hub.classes.names]
     validation = read_predictions(winner.revision.store, run, "val")
     shown = read_predictions(winner.revision.store, run, split)
-    subject = (
-        f"Trial {winner.trial.number}, seed {run.seed}, on {len(shown.label):,} {SPLIT_NAMES[split]} photos."
-    )
+    photos = f"{len(shown.label):,} {SPLIT_NAMES[split]} photos"
+    subject = f"Trial {winner.trial.number}, {run_name(run.seed, run.fold)}, on {photos}."
 
     figure = new_figure(min(9, 1.4 + 0.55 * len(names)))
     _draw_confusion(figure.subplots(), shown, names)

@@ -1,0 +1,32 @@
+"""Which photos of one hub a model has met in another, from the two ledgers alone."""
+
+from collections.abc import Collection, Sequence
+
+from drsweep.hub.ledger import Line
+from drsweep.hub.matching import Marks, find_matches
+from drsweep.store.hubs import SplitName
+
+
+def met_before(photos: Sequence[Line], earlier: Sequence[Line], splits: Collection[SplitName]) -> set[str]:
+    """The ids among `photos` that share a photo, an eye or a patient with those `splits` of `earlier`."""
+    used = _with_their_patients({line.id for line in earlier if set(line.splits) & set(splits)}, earlier)
+    marks = {
+        f"{side}/{line.id}": Marks(line.sha256, line.signature)
+        for side, lines in (("earlier", [line for line in earlier if line.id in used]), ("now", photos))
+        for line in lines
+        if line.sha256
+    }
+    matches = find_matches(marks)
+    met = {
+        name.removeprefix("now/")
+        for group in (*matches.copies, *matches.look_alikes)
+        if any(name.startswith("earlier/") for name in group)
+        for name in group
+        if name.startswith("now/")
+    }
+    return _with_their_patients(met, photos)
+
+
+def _with_their_patients(ids: set[str], lines: Sequence[Line]) -> set[str]:
+    patients = {line.patient for line in lines if line.id in ids} - {None}
+    return ids | {line.id for line in lines if line.patient in patients}

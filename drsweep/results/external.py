@@ -1,0 +1,60 @@
+"""Scores on other datasets, which `drsweep evaluate` has stored. They are shown, and decide nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from drsweep.results.board import External, Table
+from drsweep.results.comparisons import Evidence, judge
+from drsweep.results.entries import Entry
+from drsweep.store.evaluations import Evaluation, evaluations_of
+from drsweep.store.predictions import Predictions, predictions_at
+from drsweep.store.records import Scores
+from drsweep.store.sweeps import Revision
+
+
+@dataclass
+class _ExternalEvidence(Evidence):
+    evaluations: dict[Entry, Evaluation] = field(default_factory=dict)
+
+    def photos(self, entry: Entry) -> str:
+        return self.evaluations[entry].digest
+
+    def predictions(self, entry: Entry) -> list[Predictions]:
+        keys = map(self.evaluations[entry].predictions_key, entry.trial.runs)
+        return [predictions_at(entry.revision.store, key, "test") for key in keys]
+
+
+def add_external_scores(tables: Sequence[Table], revisions: Sequence[Revision], metric: str) -> None:
+    stored = {str(revision): evaluations_of(revision) for revision in revisions}
+    entries = [row.entry for table in tables for row in table.rows if row.entry.completed]
+    for name in sorted({evaluation.name for each in stored.values() for evaluation in each}):
+        scored = {
+            entry: evaluation
+            for entry in entries
+            for evaluation in stored[str(entry.revision)]
+            if evaluation.name == name and set(entry.trial.runs) <= evaluation.scores.keys()
+        }
+        evidence = _ExternalEvidence(metric, "test", evaluations=scored)
+        for table in tables:
+            _add_to(table, evidence)
+
+
+def _add_to(table: Table, evidence: _ExternalEvidence) -> None:
+    rows = [row for row in table.rows if row.entry in evidence.evaluations]
+    others = [row.entry for row in rows if row.entry is not table.reference]
+    compared = {}
+    if table.reference and table.reference in evidence.evaluations:
+        found = evidence.differences(others, table.reference)
+        compared = dict(zip(others, judge([found[entry] for entry in others], evidence.metric), strict=True))
+    for row in rows:
+        evaluation, interval = evidence.evaluations[row.entry], evidence.contrast({row.entry: 1})
+        scores = _means([evaluation.scores[run] for run in row.entry.trial.runs])
+        row.external[evaluation.name] = External(
+            evaluation, scores, interval.estimate, compared.get(row.entry)
+        )
+
+
+def _means(runs: Sequence[Scores]) -> Scores:
+    defined = {name: [value for run in runs if (value := run[name]) is not None] for name in runs[0]}
+    return {name: fmean(values) if len(values) == len(runs) else None for name, values in defined.items()}

@@ -1,0 +1,29 @@
+"""A sweep's runs scored on another dataset."""
+
+from drsweep.store.records import Record, Scores
+from drsweep.store.sweeps import Revision
+
+
+class Evaluation(Record):
+    name: str
+    """The other dataset's hub."""
+    synthetic: bool
+    digest: str
+    """Of the photos that were scored, and their labels."""
+    photos: int
+    left_out: int
+    """Photos that some run of the sweep had met in training or validation."""
+    scores: dict[str, Scores]
+    """By run."""
+
+    def predictions_key(self, run: str) -> str:
+        return f"runs/{run}/evaluations/{self.digest}.parquet"
+
+    def save(self, revision: Revision) -> None:
+        self.write(revision.store, revision.key(f"evaluations/{self.name}.json"))
+
+
+def evaluations_of(revision: Revision) -> list[Evaluation]:
+    folder = revision.key("evaluations")
+    names = [name for name in revision.store.children(folder) if name.endswith(".json")]
+    return Evaluation.read_many(revision.store, [f"{folder}/{name}" for name in names])
