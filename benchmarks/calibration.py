@@ -9,17 +9,23 @@ its leader on validation, by the same functions that the leaderboard calls.
 """
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cache
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from drsweep.classes import DR_GRADES
+from drsweep.metrics import Labels
 from drsweep.results.comparisons import Comparison, judge
-from drsweep.results.statistics import Bootstrap, contrast, differences
+from drsweep.results.statistics import Bootstrap, Sample, contrast, differences
 from drsweep.results.weighted_metrics import weighted_scores
 from drsweep.store.predictions import Predictions
+
+Floats = NDArray[np.float64]
 
 GRADES = np.arange(5)
 PREVALENCE = np.array([0.45, 0.12, 0.2, 0.16, 0.07])
@@ -52,43 +58,50 @@ class Outcome:
     coverage_without_floor: float
 
 
-def population_qwk(error):
+def population_qwk(error: Floats) -> Floats:
     """The exact QWK, on endless photos, of graders whose noise has these sizes."""
     below = ndtr((CUTS - GRADES[:, None]) / np.asarray(error)[..., None, None])
     joint = PREVALENCE[:, None] * np.diff(below, prepend=0, append=1)
     penalty = (GRADES[:, None] - GRADES) ** 2
-    return 1 - (joint * penalty).sum((-2, -1)) / (joint.sum(-2) @ penalty @ PREVALENCE)
+    return np.asarray(1 - (joint * penalty).sum((-2, -1)) / (joint.sum(-2) @ penalty @ PREVALENCE))
+
+
+@cache
+def patient_names(photos: int) -> NDArray[np.str_]:
+    return np.array([f"{photo // 2:09}" for photo in range(photos)])
 
 
 class Split:
     """Photos of patients with two eyes each, mostly of the same grade."""
 
-    def __init__(self, generator, photos):
+    def __init__(self, generator: Generator, photos: int) -> None:
         self.generator, self.patient = generator, np.arange(photos) // 2
+        self.names = patient_names(photos)
         own, shared = generator.choice(5, size=(2, photos), p=PREVALENCE)
         self.label = np.where(generator.random(photos) < 0.9, shared[self.patient], own)
         self.common = self._noise("patient", "photo")
 
-    def _noise(self, of_patient, of_photo):
+    def _noise(self, of_patient: str, of_photo: str) -> Floats:
         patients, photos = self.generator.normal(size=(2, len(self.patient)))
-        return np.sqrt(SHARES[of_patient]) * patients[self.patient] + np.sqrt(SHARES[of_photo]) * photos
+        shared = np.sqrt(SHARES[of_patient]) * patients[self.patient]
+        return np.asarray(shared + np.sqrt(SHARES[of_photo]) * photos)
 
-    def answers(self, errors):
+    def answers(self, errors: Floats) -> Labels:
         """One config's grades of all photos, for runs or epochs whose noise has these sizes."""
         own = np.sqrt(SHARES["run"]) * self.generator.normal(size=(*errors.shape, len(self.label)))
         noise = self.common + self._noise("config and patient", "config and photo") + own
-        return np.digitize(self.label + errors[..., None] * noise, CUTS)
+        return np.asarray(np.digitize(self.label + errors[..., None] * noise, CUTS))
 
-    def predictions(self, answers):
+    def predictions(self, answers: Labels) -> Predictions:
         unused = np.empty((len(answers), 5), dtype=np.float32)
-        return Predictions(self.patient, self.patient, self.patient, self.label, answers, unused)
+        return Predictions(self.names, self.names, self.names, self.label, answers, unused)
 
-    def qwk(self, answers):
+    def qwk(self, answers: Labels) -> float:
         once = np.ones((1, len(answers)), dtype=np.float32)
         return weighted_scores("qwk", self.predictions(answers), once, DR_GRADES).item()
 
 
-def train(generator, scenario, val, error):
+def train(generator: Generator, scenario: Scenario, val: Split, error: float) -> tuple[Floats, float]:
     """The noise's size at the epoch that each seed keeps, and the mean validation score."""
     drift = generator.normal(0, scenario.seed_drift, (SEEDS, 1)) + generator.normal(
         0, EPOCH_DRIFT, (SEEDS, EPOCHS)
@@ -99,11 +112,11 @@ def train(generator, scenario, val, error):
 
 
 @cache
-def bootstrap_of(photos):
-    return Bootstrap(np.arange(photos) // 2, DR_GRADES, "qwk")
+def bootstrap_of(photos: int) -> Bootstrap:
+    return Bootstrap(patient_names(photos), DR_GRADES, "qwk")
 
 
-def table(generator, scenario, errors):
+def table(generator: Generator, scenario: Scenario, errors: Sequence[float]) -> tuple[list[Sample], int]:
     """The configs' samples on the test split, and the index of the leader on validation."""
     val, test = Split(generator, scenario.photos), Split(generator, scenario.photos)
     kept, val_scores = zip(*(train(generator, scenario, val, error) for error in errors), strict=True)
@@ -111,7 +124,9 @@ def table(generator, scenario, errors):
     return [bootstrap_of(scenario.photos).sample(each) for each in runs], int(np.argmax(val_scores))
 
 
-def compare(scenario, samples, leader, floor=True):
+def compare(
+    scenario: Scenario, samples: Sequence[Sample], leader: int, floor: bool = True
+) -> dict[int, Comparison]:
     """Each other config's judged difference from the leader, by its index."""
     others = {index: sample for index, sample in enumerate(samples) if index != leader}
     patients = bootstrap_of(scenario.photos).patients
@@ -122,29 +137,33 @@ def compare(scenario, samples, leader, floor=True):
     return dict(zip(others, judge([Comparison(each) for each in estimates], "qwk"), strict=True))
 
 
-def equal_configs(scenario, tables):
+def covers(row: Comparison, truth: float) -> bool:
+    return row.estimate is not None and row.estimate.low <= truth <= row.estimate.high
+
+
+def equal_configs(scenario: Scenario, tables: int) -> Outcome:
     generator = np.random.default_rng([scenario.photos, scenario.configs])
     simulated = [table(generator, scenario, [ERROR] * scenario.configs) for _ in range(tables)]
 
-    def errors(floor):
+    def errors(floor: bool) -> tuple[float, float]:
         judged = [compare(scenario, *each, floor).values() for each in simulated]
         verdicts = [any(row.verdict in ("better", "worse") for row in rows) for rows in judged]
-        covered = [row.estimate.low <= 0 <= row.estimate.high for rows in judged for row in rows]
-        return np.mean(verdicts), np.mean(covered)
+        covered = [covers(row, 0) for rows in judged for row in rows]
+        return float(np.mean(verdicts)), float(np.mean(covered))
 
     variances = [sample.seeds.var(ddof=1) for samples, _ in simulated for sample in samples]
     return Outcome(np.sqrt(np.mean(variances)), *errors(floor=True), *errors(floor=False))
 
 
 @cache
-def true_qwk(scenario, error):
+def true_qwk(scenario: Scenario, error: float) -> float:
     """A config's mean QWK over endless seeds and photos, with its epoch chosen on validation."""
     generator = np.random.default_rng(0)  # the same draws for each error, so differences are sharp
     kept = [train(generator, scenario, Split(generator, scenario.photos), error)[0] for _ in range(200)]
-    return population_qwk(np.concatenate(kept)).mean()
+    return float(population_qwk(np.concatenate(kept)).mean())
 
 
-def one_worse_config(scenario, worse_error, tables):
+def one_worse_config(scenario: Scenario, worse_error: float, tables: int) -> tuple[float, float, float]:
     """The true gap, how often the worse config is called worse, and how often its interval holds the gap."""
     generator = np.random.default_rng([scenario.photos, round(worse_error * 1000)])
     gap = true_qwk(scenario, ERROR) - true_qwk(scenario, worse_error)
@@ -155,11 +174,11 @@ def one_worse_config(scenario, worse_error, tables):
         found += leader != 0 and rows[0].verdict == "worse"
         for index, row in rows.items():
             if 0 in (index, leader):
-                covered.append(row.estimate.low <= (gap if leader == 0 else -gap) <= row.estimate.high)
-    return gap, found / tables, np.mean(covered)
+                covered.append(covers(row, gap if leader == 0 else -gap))
+    return gap, found / tables, float(np.mean(covered))
 
 
-def smallest_gap_found(scenario, tables):
+def smallest_gap_found(scenario: Scenario, tables: int) -> tuple[float, float]:
     """Bisects on the worse config's noise for 80% power. Also gives the coverage over those steps."""
     low, high, steps = 1.0, 2.6, []
     for _ in range(6):
@@ -169,7 +188,7 @@ def smallest_gap_found(scenario, tables):
     return true_qwk(scenario, ERROR) - true_qwk(scenario, np.sqrt(low * high)), np.mean(steps, axis=0)[2]
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tables", type=int, default=1000, help="simulated tables for each line")
     parser.add_argument("--photos", type=int, nargs="+", default=[100, 2000], help="sizes of the test split")

@@ -5,16 +5,17 @@ python -m benchmarks.duplicates DATA_FOLDER
 
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from drsweep.hub.matching import Marks, find_matches
-from drsweep.hub.pixels import decode, resized, retina_box, scaled, squared
+from drsweep.hub.pixels import Pixels, decode, resized, retina_box, scaled, squared
 from drsweep.hub.signatures import DECODE_AT_LEAST, SIGNATURE, correlation, signature
 
-EDITS = {
+EDITS: dict[str, tuple[Callable[[Pixels], Pixels], int]] = {
     "JPEG quality 50": (lambda photo: photo, 50),
     "half size": (lambda photo: scaled(photo, 536), 85),
     "turned 90°": (lambda photo: np.rot90(photo), 85),

@@ -19,9 +19,10 @@ import torch
 
 from drsweep.execution.pretrained import store_pretrained
 from drsweep.models.zoo import Timm
+from drsweep.options import Json
 from drsweep.store import open_store
 
-MODEL = {"backbone": "resnet18", "weights": "weights.pt", "frozen": True}
+MODEL: Json = {"backbone": "resnet18", "weights": "weights.pt", "frozen": True}
 
 
 def seconds_of(folder: Path, *arguments: str) -> float:

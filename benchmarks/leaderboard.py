@@ -18,12 +18,13 @@ from statistics import median
 from drsweep.digest import digest
 from drsweep.store import open_store
 from drsweep.store.runs import find_run, run_key
+from drsweep.store.sweeps import Trial
 from tests.results import factory
 
 REPEATS = 3
 
 
-def full_size(trial):
+def full_size(trial: Trial) -> Trial:
     """With a curve of 100 epochs and notes on 13 axes, as a real trial's record has."""
     notes = {
         kind: {f"axis_{i}": each["optimizer.lr"] for i in range(13)} for kind, each in trial.drawn.items()
@@ -31,7 +32,7 @@ def full_size(trial):
     return trial.model_copy(update={"curve": trial.curve * 25, "drawn": notes})
 
 
-def write_sweep(folder, runs, photos):
+def write_sweep(folder: Path, runs: int, photos: int) -> None:
     """Past the store's interface, whose care to sync each file would take minutes."""
     store, hubs = open_store(str(folder)), [factory.Hub(photos=photos)]
     models = factory.search(store, "models", trials=15, hubs=hubs).trials
@@ -51,7 +52,7 @@ def write_sweep(folder, runs, photos):
         (folder / revision.key(f"trials/{number:06}.json")).write_text(trial.model_dump_json())
 
 
-def seconds(folder):
+def seconds(folder: Path) -> float:
     command = [sys.executable, "-m", "drsweep", "leaderboard", "timed", "--top", "20", "--store", str(folder)]
     times = []
     for _ in range(REPEATS):
@@ -61,7 +62,7 @@ def seconds(folder):
     return median(times)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, nargs="+", default=[12, 1_000, 10_000, 100_000])
     parser.add_argument("--photos", type=int, default=2_000, help="in the validation split")
@@ -71,7 +72,7 @@ def main():
     for runs in arguments.runs:
         with tempfile.TemporaryDirectory() as folder:
             write_sweep(Path(folder), runs, arguments.photos)
-            taken = seconds(folder)
+            taken = seconds(Path(folder))
             print(f"{runs:7,}  {taken:7.2f}" + (f"  {taken / previous:.1f}" if previous else ""), flush=True)
         previous = taken
 

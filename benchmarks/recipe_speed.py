@@ -9,6 +9,7 @@ import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -26,12 +27,12 @@ COMPARED = {
 
 
 def literal(content: bytes, box: Box) -> np.ndarray:
-    photo = box.cut(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR))
-    photo = cv2.morphologyEx(photo, cv2.MORPH_OPEN, np.ones((10, 10), np.uint8))
+    photo: Any = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+    photo = cv2.morphologyEx(box.cut(photo), cv2.MORPH_OPEN, np.ones((10, 10), np.uint8))
     photo = cv2.fastNlMeansDenoisingColored(photo, None, 3, 3, 7, 21)
-    yuv = cv2.cvtColor(photo, cv2.COLOR_BGR2YUV)
+    yuv: Any = cv2.cvtColor(photo, cv2.COLOR_BGR2YUV)
     yuv[..., 0] = cv2.createCLAHE(0.5, (8, 8)).apply(yuv[..., 0])
-    return squared(cv2.cvtColor(yuv, cv2.COLOR_YUV2RGB), SIZE)
+    return squared(np.asarray(cv2.cvtColor(yuv, cv2.COLOR_YUV2RGB), np.uint8), SIZE)
 
 
 def full_size_box(content: bytes) -> Box:
