@@ -46,8 +46,10 @@ class Ablation(Strategy):
         return list({digest(config): config for config in self._rows(space).values()}.values())
 
     def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:
-        configs = self.foreseen(space)
-        return Proposal(configs[len(trials)]) if len(trials) < len(configs) else None
+        # By config and not by place, since the order of the variants is no part of the revision.
+        known = {digest(trial.config) for trial in trials}
+        new = (config for config in self._rows(space).values() if digest(config) not in known)
+        return next(map(Proposal, new), None)
 
     def tables(self, space: Space, trials: Sequence[Trial]) -> list[Study]:
         numbers = {digest(trial.config): trial.number for trial in trials}

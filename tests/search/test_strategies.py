@@ -184,3 +184,10 @@ def test_finalists_are_confirmed_on_seeds_that_the_search_never_saw(sweep_of):
         (t.number, t.config, (1001, 1002)) for t in best
     ]
     assert [row.trial for row in confirmation_table(confirm, sweep.space, trials)[0].rows] == [6, 7]
+
+
+def test_an_ablation_resumed_with_its_variants_in_another_order_runs_each_once(sweep_of):
+    variants = {"A": {"epochs": 1}, "B": {"epochs": 2}}
+    begun = play(sweep_of({"strategy": "ablation", "variants": variants}), arbitrary, limit=2)
+    reordered = sweep_of({"strategy": "ablation", "variants": dict(reversed(variants.items()))})
+    assert [trial.config["epochs"] for trial in play(reordered, arbitrary, begun)] == [100, 1, 2]
