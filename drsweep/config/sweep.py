@@ -16,7 +16,7 @@ from drsweep.errors import InputError, located, suggest
 from drsweep.hub.spec import HubSpec, smoke_version
 from drsweep.metrics import COSTS, available_metrics
 from drsweep.options import Json, resolved
-from drsweep.search.strategy import Space
+from drsweep.search.strategy import MAX_TRIALS, Space
 from drsweep.store.plugins import Plugin
 from drsweep.training.config import RunConfig
 
@@ -77,11 +77,14 @@ class Sweep:
             objectives = self._checked_objectives()
         self.space = Space(self.base, self.file.seeds[: 1 if self.smoke else None], objectives, self.change)
 
+    @property
+    def trial_limit(self) -> int:
+        return min(self.strategy.trials or MAX_TRIALS, SMOKE_TRIALS if self.smoke else MAX_TRIALS)
+
     @cached_property
     def search_trials(self) -> int:
-        """The most that the search will run, before any confirmation."""
-        limits = [self.strategy.size(self.space), self.strategy.trials, SMOKE_TRIALS if self.smoke else None]
-        return min(limit for limit in limits if limit is not None)
+        """How many the search is expected to run, before any confirmation."""
+        return min(self.strategy.size(self.space), self.trial_limit)
 
     @property
     def planned_trials(self) -> int:

@@ -94,7 +94,7 @@ class Ledger:
 
     def _propose(self, may_search: bool) -> Proposal | None:
         searched = self._search_trials()
-        if may_search and len(searched) < self._sweep.search_trials:
+        if may_search and len(searched) < self._sweep.trial_limit:
             proposal = self._strategy.propose(self._space, searched)
             if proposal:
                 return proposal

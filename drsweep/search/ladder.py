@@ -66,14 +66,17 @@ class Ladder(Strategy):
                     yield Example(f"search.studies[{index}]", {**parent, rung.axis: value})
 
     def size(self, space: Space) -> int:
-        # Exact unless an axis comes up twice: whatever is picked, each study adds the same number of configs.
-        seen, incumbent = {digest(space.base)}, space.base
-        for rung in self.studies:
-            seen.update(digest(config) for _, config in _candidates(space, rung, incumbent))
+        # Whatever is picked, a study adds the same number of configs, unless its axis has come up before.
+        seen, incumbent, again = {digest(space.base)}, space.base, 0
+        for index, rung in enumerate(self.studies):
+            if any(earlier.axis == rung.axis for earlier in self.studies[:index]):
+                again += len(rung.values)
+            else:
+                seen.update(digest(config) for _, config in _candidates(space, rung, incumbent))
             incumbent = space.change(
                 incumbent, {rung.axis: rung.values[0] if rung.pick is None else rung.pick}
             )
-        return len(seen)
+        return len(seen) + again
 
     def foreseen(self, space: Space) -> list[Json]:
         configs: dict[str, Json] = {}

@@ -89,7 +89,7 @@ class Strategy(Component, ABC, kind="strategy"):
 
     @abstractmethod
     def size(self, space: Space) -> int:
-        """The most trials that it can propose, whatever `trials` says."""
+        """How many trials to plan for, whatever `trials` says. `propose` alone ends the search."""
 
     @abstractmethod
     def foreseen(self, space: Space) -> list[Json]:

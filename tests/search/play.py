@@ -6,7 +6,7 @@ from drsweep.store.sweeps import Trial
 def play(sweep, score, trials=(), limit=None):
     """`score` gives a config's QWK, or the status that its trial ends in."""
     trials = list(trials)
-    while len(trials) < (limit or sweep.search_trials):
+    while len(trials) < (limit or sweep.trial_limit):
         proposal = sweep.strategy.propose(sweep.space, trials)
         if proposal is None:
             break

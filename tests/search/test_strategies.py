@@ -191,3 +191,11 @@ def test_an_ablation_resumed_with_its_variants_in_another_order_runs_each_once(s
     begun = play(sweep_of({"strategy": "ablation", "variants": variants}), arbitrary, limit=2)
     reordered = sweep_of({"strategy": "ablation", "variants": dict(reversed(variants.items()))})
     assert [trial.config["epochs"] for trial in play(reordered, arbitrary, begun)] == [100, 1, 2]
+
+
+def test_a_ladder_that_comes_back_to_an_axis_reaches_its_last_pick(sweep_of):
+    kernel, blocks = {"axis": "model.kernel", "values": [3, 2]}, {"axis": "model.blocks", "values": [1, 2]}
+    sweep = sweep_of({"strategy": "ladder", "studies": [kernel, blocks, kernel]})
+    trials = play(sweep, lambda config: config["model"]["blocks"] / 10)
+    assert len(trials) == 4 <= sweep.search_trials
+    assert sweep.strategy.tables(sweep.space, trials)[-1].pick is not None
