@@ -3,6 +3,8 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import product
 from statistics import fmean
 from typing import Any
 
@@ -10,12 +12,15 @@ from drsweep.config.parse import OptionError
 from drsweep.errors import InputError
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.job import Curve, Job, Outcome
+from drsweep.options import Json
+from drsweep.search.axes import value_at
 from drsweep.search.confirm import confirmation_table, propose_confirmation
 from drsweep.search.strategy import Proposal
 from drsweep.store.runs import History, RunRecord, find_run
 from drsweep.store.sweeps import Revision, Status, Study, Trial
 
 _SECONDS_BETWEEN_SAVES = 5  # of a running trial's curve
+_REFERENCES = ("model.weights", "init_from")  # what they lead to is in the revision, and their text is not
 
 
 class Ledger:
@@ -26,6 +31,10 @@ class Ledger:
         self._queue: deque[Job] = deque()
         self._waiting: defaultdict[str, set[int]] = defaultdict(set)  # a run, and the trials that need it
         self._saved_at: dict[int, float] = {}
+        self._references = {
+            key: {text for config in self._sweep.examples if isinstance(text := value_at(config, key), str)}
+            for key in _REFERENCES
+        }
         self.trials = [self._in_todays_terms(trial) for trial in revision.trials()]
         for trial in self.trials:
             if trial.status in ("running", "failed"):
@@ -84,7 +93,22 @@ class Ledger:
         """Its config must equal a new proposal's, though a hub was renamed or an upgrade added an option."""
         names = [name for name, hub in self._stored.hubs.items() if hub.fingerprint == trial.hub]
         hub = trial.config["hub"] if trial.config["hub"] in names else names[0]
-        return trial.model_copy(update={"config": self._space.change({**trial.config, "hub": hub}, {})})
+        config = self._space.change({**trial.config, "hub": hub}, {})
+        return trial.model_copy(update={"config": self._with_todays_references(config, trial)})
+
+    def _with_todays_references(self, config: Json, trial: Trial) -> Json:
+        """Weights may have moved, or be named another way. The right ones give the trial's own runs."""
+        stale = {
+            key: now
+            for key, now in self._references.items()
+            if isinstance(text := value_at(config, key), str) and text not in now
+        }
+        for values in product(*stale.values()) if stale else ():
+            candidate = self._space.change(config, dict(zip(stale, values, strict=True)))
+            with suppress(InputError):
+                if tuple(job.run for job in self._stored.jobs(candidate, trial.seeds)) == trial.runs:
+                    return candidate
+        return config
 
     def _search_trials(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.confirms is None]

@@ -181,3 +181,13 @@ def test_what_can_never_fit_is_refused_but_a_smoke_test_shrinks(wanted):
     with pytest.raises(InputError, match="--set resources"):
         allocate(wanted, nodes)
     assert allocate(wanted, nodes, shrink=True).workers == min(wanted.workers, 4)
+
+
+def test_naming_the_same_weights_another_way_keeps_the_trials_and_their_table(begin):
+    begin(name="first").run()
+    search = {"strategy": "ablation", "axes": {"epochs": [1]}}
+    before = begin(search, {"init_from": "first/0"}).run()
+    studies = before.coordinator.revision.state().studies
+    again = begin(search, {"init_from": "first@1/0"}).run()
+    assert (str(again.coordinator.revision), len(again.trials)) == ("study@1", 2)
+    assert again.coordinator.revision.state().studies == studies
