@@ -1,25 +1,26 @@
 """A sweep as it is passed around: in a report, where no path may show, or to a cluster, with its files."""
 
+import json
 import shlex
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from drsweep.config.bundled import bundled_files
+from drsweep.config.overrides import read_assignment
 from drsweep.config.sweep import Sweep
 from drsweep.options import Json
+from drsweep.results.privacy import config_without_paths
 
 
 def with_files_replaced(sweep: Sweep, value: Any, replace: Callable[[Path], str]) -> Any:
     """`value`, with each text in it that names a file beside the sweep's passed through `replace`."""
-    if isinstance(value, dict):
-        return {key: with_files_replaced(sweep, item, replace) for key, item in value.items()}
-    if isinstance(value, list):
-        return [with_files_replaced(sweep, item, replace) for item in value]
-    if isinstance(value, str) and Path(value).suffix and len(value) < 256:
-        path = sweep.path.parent / Path(value).expanduser()
-        return replace(path) if path.is_file() else value
-    return value
+
+    def if_a_file(text: str) -> str:
+        path = sweep.path.parent / Path(text).expanduser()
+        return replace(path) if Path(text).suffix and len(text) < 256 and path.is_file() else text
+
+    return _with_texts_replaced(value, if_a_file)
 
 
 def shareable_document(sweep: Sweep) -> Json:
@@ -41,6 +42,22 @@ def shareable_command(sweep: Sweep, trying_out: bool = False) -> str:
     words += ["--hub", Path(typed.hub).name] if typed.hub else []
     words += ["--name", typed.name] if typed.name else []
     for assignment in typed.overrides:
-        key, _, value = assignment.partition("=")
-        words += ["--set", f"{key}={with_files_replaced(sweep, value, lambda path: path.name)}"]
+        words += ["--set", _without_paths(sweep, assignment)]
     return shlex.join(words + (["--smoke"] if typed.smoke else []))
+
+
+def _without_paths(sweep: Sweep, assignment: str) -> str:
+    key, value = read_assignment(assignment)
+    if key.startswith(("hub.", "plugins")):  # these name folders too, and files that lie elsewhere
+        bare = _with_texts_replaced(value, lambda text: PureWindowsPath(text).name or text)
+    else:
+        bare = config_without_paths(with_files_replaced(sweep, value, lambda path: path.name))
+    return assignment if bare == value else f"{key}={bare if isinstance(bare, str) else json.dumps(bare)}"
+
+
+def _with_texts_replaced(value: Any, replace: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts_replaced(item, replace) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts_replaced(item, replace) for item in value]
+    return replace(value) if isinstance(value, str) else value

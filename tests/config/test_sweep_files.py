@@ -1,5 +1,6 @@
 import pytest
 
+from drsweep.config.shareable import shareable_command
 from drsweep.config.sweep import Request, load_sweep
 from drsweep.config.yaml_file import parse_yaml
 from drsweep.options import identity
@@ -117,3 +118,19 @@ def test_missing_datasets_are_all_named_with_a_command_that_runs_now(drsweep, tm
     suggested = result.err.splitlines()[-1].split()
     assert drsweep(*suggested[1:], "--dry-run", "--store", tmp_path / "store").code == 0
     assert not (tmp_path / "store").exists()
+
+
+@pytest.mark.parametrize(
+    "assignment",
+    [
+        "hub.root=/ward7/photos",
+        "hub.sources=[{name: folders, path: ward7/photos}]",
+        "base.model={name: timm, weights: /ward7/best.pt}",
+        'base.model={"name": "timm", "weights": "ward7/best.pt"}',
+    ],
+)
+def test_the_command_that_a_report_shows_holds_no_path(assignment):
+    command = shareable_command(load("search=null", "base.init_from=eyepacs/3", assignment))
+    assert "ward7" not in command
+    assert "base.init_from=eyepacs/3" in command
+    assert "photos" in command or "best.pt" in command
