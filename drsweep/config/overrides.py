@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from drsweep.config.yaml_file import MAX_DEPTH, parse_yaml
-from drsweep.errors import InputError, located
+from drsweep.errors import InputError, located, suggest
 from drsweep.options import Json
 
-# Blocks whose own keys hold dots: in `search.axes.model.kernel` the last key is `model.kernel`.
-_DOTTED_KEYS = {"axes"}
+# Blocks whose own keys hold dots, and their depth: in `search.axes.model.kernel` one is `model.kernel`.
+_DOTTED_KEYS = {"search.axes.": 2, "search.variants.": 3}
 
 
 def apply_overrides(document: Json, assignments: Iterable[str]) -> Json:
@@ -15,7 +15,8 @@ def apply_overrides(document: Json, assignments: Iterable[str]) -> Json:
     for assignment in assignments:
         key, value = read_assignment(assignment)
         with located(f"--set {key}"):
-            _assign(document, key.split("."), value)
+            depth = next((depth for start, depth in _DOTTED_KEYS.items() if key.startswith(start)), -1)
+            _assign(document, key.split(".", depth), value)
     return document
 
 
@@ -25,6 +26,8 @@ def read_assignment(assignment: str) -> tuple[str, object]:
         keys = key.strip().split(".")
         if not equals or not all(keys) or len(keys) > MAX_DEPTH:
             raise InputError("expected a dotted key and a value, as in --set base.epochs=5.")
+        if not text.strip():  # often an unset shell variable, and `search.trials=` would lift the limit
+            raise InputError("the value is missing. To take one away, write null.")
         return key.strip(), parse_yaml(text)
 
 
@@ -39,4 +42,6 @@ def _assign(block: Json, keys: list[str], value: object) -> None:
     elif not isinstance(inner, dict | None):
         raise InputError(f'"{key}" is not a block, so it has no "{rest[0]}". Set "{key}" as a whole.')
     block[key] = inner = dict(inner or {})  # a copy, as the caller or a YAML alias may share the block
-    _assign(inner, [".".join(rest)] if key in _DOTTED_KEYS else rest, value)
+    if key == "axes" and value is None and rest[0] not in inner:
+        raise InputError(f'there is no axis "{rest[0]}" to remove. {suggest(rest[0], map(str, inner))}')
+    _assign(inner, rest, value)

@@ -85,6 +85,16 @@ def check_listable(axes: dict[str, Axis], strategy: str, total: float) -> None:
         )
 
 
+def check_combinable(axes: dict[str, Axis]) -> None:
+    """Where all axes apply at once, `optimizer.lr` would undo the `lr` in a choice of `optimizer`."""
+    for parent, axis in axes.items():
+        blocks = [value for value in example_values(axis) if isinstance(value, dict)]
+        if twice := {f"{parent}.{key}" for block in blocks for key in block} & axes.keys():
+            raise ValueError(
+                f'axes: "{min(twice)}" is an axis, and is set in a choice of "{parent}". Keep one.'
+            )
+
+
 def every_value(axis: Axis) -> list[Any]:
     match axis:
         case Choice(options):

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from drsweep.options import Json, option, register
-from drsweep.search.axes import Block, check_listable, count, every_value, examples_of, parse_axes
+from drsweep.search.axes import (
+    Block,
+    check_combinable,
+    check_listable,
+    count,
+    every_value,
+    examples_of,
+    parse_axes,
+)
 from drsweep.search.strategy import Example, Proposal, Space, Strategy
 from drsweep.store.sweeps import Trial
 
@@ -18,6 +26,7 @@ class Grid(Strategy):
     def __post_init__(self) -> None:
         super().__post_init__()
         axes = parse_axes(self.axes)
+        check_combinable(axes)
         check_listable(axes, "a grid", count(Block(axes)))
 
     @cached_property

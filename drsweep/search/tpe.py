@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from drsweep.options import Json, option, register, required
-from drsweep.search.axes import Block, count, examples_of, parse_axes
+from drsweep.search.axes import Block, check_combinable, count, examples_of, parse_axes
 from drsweep.search.strategy import MAX_TRIALS, Example, Proposal, Space, Strategy
 from drsweep.store.sweeps import Trial
 
@@ -21,7 +21,9 @@ class Optuna(Strategy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not parse_axes(self.axes):
+        axes = parse_axes(self.axes)
+        check_combinable(axes)
+        if not axes:
             raise ValueError("axes: there is nothing to search. Add an axis, or use `strategy: grid`.")
 
     def examples(self) -> Iterator[Example]:

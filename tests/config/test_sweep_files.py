@@ -3,6 +3,7 @@ import pytest
 from drsweep.config.shareable import shareable_command
 from drsweep.config.sweep import Request, load_sweep
 from drsweep.config.yaml_file import parse_yaml
+from drsweep.errors import InputError
 from drsweep.options import identity
 
 GRID = "hub: phantom\nsearch:\n  strategy: grid\n  axes: "
@@ -43,6 +44,8 @@ BAD_FILES = {
     GRID + "{1: [1], epochs: [1]}": 'unknown key "1"',
     GRID + "{loss: [{name: mse, 1: 2}]}": 'has no option "1"',
     GRID + f"{{epochs: {TEN}, batch_size: {TEN}, a: {TEN}, b: {TEN}, c: {TEN}}}": "100,000 trials are more",
+    GRID + "{optimizer: [{name: sgd, lr: 0.1}], optimizer.lr: [0.01]}": "is set in a choice of",
+    OPTUNA + "{optimizer: [{name: sgd, lr: [1, 2]}], optimizer.lr: [0.01]}": "is set in a choice of",
     OPTUNA + "{optimizer.lr: {low: 1e-2, high: 1e-4}}": "is empty",
     OPTUNA + "{optimizer.lr: {low: 0, high: 1, log: true}}": "must start above 0",
     OPTUNA + "{optimizer.lr: {low: 1e-4}}": "numbers at both ends",
@@ -134,3 +137,16 @@ def test_the_command_that_a_report_shows_holds_no_path(assignment):
     assert "ward7" not in command
     assert "base.init_from=eyepacs/3" in command
     assert "photos" in command or "best.pt" in command
+
+
+def test_set_replaces_a_variants_own_change():
+    search = "search={strategy: ablation, variants: {Deep: {model.blocks: 2}}}"
+    assert load(search, "search.variants.Deep.model.blocks=3").examples[-1]["model"]["blocks"] == 3
+
+
+@pytest.mark.parametrize(
+    ("assignment", "cause"), [("search.axes.lr=null", 'no axis "lr"'), ("search.trials=", "value is missing")]
+)
+def test_a_set_that_would_not_do_what_it_says_is_refused(assignment, cause):
+    with pytest.raises(InputError, match=cause):
+        load(assignment)
