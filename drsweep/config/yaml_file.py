@@ -1,5 +1,7 @@
 """Reading YAML 1.2, in which `1e-3` is a number and `off` is a word."""
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,9 @@ from drsweep.options import Json
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
+
+# Text copied from a page has non-breaking spaces, which YAML takes for letters. Between words they may be.
+_PASTED_SPACE = re.compile(r"(?<!\w)\xa0|\xa0(?!\w)")
 
 
 class _JsonConstructor(SafeConstructor):
@@ -40,8 +45,10 @@ def read_mapping(path: Path) -> Json:
 
 def parse_yaml(source: str | bytes) -> Any:
     try:
-        _check_size(source)
-        return _parser().load(source)
+        text = source if isinstance(source, str) else source.decode(json.detect_encoding(source))
+        text = _PASTED_SPACE.sub(" ", text)
+        _check_size(text)
+        return _parser().load(text)
     except DuplicateKeyError as error:
         key = str(error.problem).split('"')[1]
         raise InputError(f'line {error.problem_mark.line + 1}: "{key}" is given twice. Keep one.') from None
@@ -59,7 +66,7 @@ def _parser() -> YAML:
     return parser
 
 
-def _check_size(source: str | bytes) -> None:
+def _check_size(source: str) -> None:
     """Measure the document as its aliases would expand it, before anything is built from it."""
     values = 0
     opened: list[tuple[str | None, int]] = []  # the anchor, and the count of values before it

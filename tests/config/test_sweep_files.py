@@ -150,3 +150,9 @@ def test_set_replaces_a_variants_own_change():
 def test_a_set_that_would_not_do_what_it_says_is_refused(assignment, cause):
     with pytest.raises(InputError, match=cause):
         load(assignment)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_non_breaking_spaces_read_as_spaces(encoding):
+    text = "base :\n  model: {name: cct, kernel: 3} \nseeds:\n  - 1 # one\n"
+    assert parse_yaml(text.replace(" ", "\xa0").encode(encoding)) == parse_yaml(text)
