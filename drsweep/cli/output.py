@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from drsweep.errors import InputError
+from drsweep.paths import expanded
 
 
 @contextmanager
@@ -20,7 +21,7 @@ def output_file(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        target = path.expanduser().resolve()
+        target = expanded(path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         staged = target.with_name(f".{target.name}.{os.getpid()}")
         try:

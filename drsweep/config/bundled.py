@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from drsweep.errors import InputError, suggest
+from drsweep.paths import expanded
 
 Folder = Literal["search_spaces", "preprocessing_jobs"]
 FOLDERS: tuple[Folder, ...] = get_args(Folder)
@@ -19,7 +20,7 @@ def bundled_files(folder: Folder) -> dict[str, Path]:
 
 def find_file(reference: str, folder: Folder, relative_to: Path = Path()) -> Path:
     """The file at the path `reference`, or else the bundled file of that name."""
-    path = relative_to / Path(reference).expanduser()
+    path = relative_to / expanded(reference)
     if path.is_file():
         return path
     bundled = bundled_files(folder)

@@ -14,6 +14,7 @@ from drsweep.hub.augment import CCTNET12
 from drsweep.hub.grades import Grades, plain
 from drsweep.hub.spec import HubSpec
 from drsweep.options import Json
+from drsweep.paths import expanded
 
 _AUGMENTS = {"cctnet12": list(CCTNET12), "none": []}
 
@@ -35,7 +36,7 @@ def load_hub_file(reference: str, relative_to: Path = Path(), overrides: Sequenc
         # Before the overrides too, so that `split.seed=1` finds a block where the file says `official`.
         spec = parse(HubSpec, _in_long_form(apply_overrides(_in_long_form(document), overrides)))
     if any(source.paths() for source in spec.sources) and "://" not in spec.root:
-        return replace(spec, root=str((path.parent / Path(spec.root).expanduser()).resolve()))
+        return replace(spec, root=str((path.parent / expanded(spec.root)).resolve()))
     return spec
 
 

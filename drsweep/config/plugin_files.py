@@ -7,6 +7,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from drsweep.errors import InputError
+from drsweep.paths import expanded
 from drsweep.store.plugins import Plugin
 
 MAX_BYTES = 5 * 2**20
@@ -14,7 +15,7 @@ MAX_BYTES = 5 * 2**20
 
 def locate_plugin(reference: str, relative_to: Path) -> Path:
     """A `.py` file, a package's folder, or the name of an installed package."""
-    path = relative_to / Path(reference).expanduser()
+    path = relative_to / expanded(reference)
     if not path.exists() and reference.isidentifier():
         path = _beside(relative_to, reference) or _installed(reference) or path
     if not (path.is_file() and path.suffix == ".py") and not (path / "__init__.py").is_file():

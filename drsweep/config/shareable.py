@@ -10,6 +10,7 @@ from drsweep.config.bundled import bundled_files
 from drsweep.config.overrides import read_assignment
 from drsweep.config.sweep import Sweep
 from drsweep.options import Json
+from drsweep.paths import expanded
 from drsweep.results.privacy import config_without_paths
 
 
@@ -17,7 +18,7 @@ def with_files_replaced(sweep: Sweep, value: Any, replace: Callable[[Path], str]
     """`value`, with each text in it that names a file beside the sweep's passed through `replace`."""
 
     def if_a_file(text: str) -> str:
-        path = sweep.path.parent / Path(text).expanduser()
+        path = sweep.path.parent / expanded(text)
         return replace(path) if Path(text).suffix and len(text) < 256 and path.is_file() else text
 
     return _with_texts_replaced(value, if_a_file)

@@ -13,6 +13,7 @@ from drsweep.errors import DrsweepError, InputError
 from drsweep.hub.load import cache_folder
 from drsweep.models.base import Model, Pretrained
 from drsweep.models.libraries import Headless, Misfit
+from drsweep.paths import expanded
 from drsweep.store import MissingKey, Store, StoreError
 from drsweep.store.records import Record
 from drsweep.training.saving import encode_weights
@@ -79,7 +80,7 @@ def local_pretrained(store: Store, digest: str) -> Path:
 def _file_of(source: Pretrained, relative_to: Path) -> Path | None:
     if source.file is None:
         return None
-    file = relative_to / Path(source.file).expanduser()
+    file = relative_to / expanded(source.file)
     if not file.is_file():
         raise InputError(
             f"model.weights: there is no file {file}. The path starts at the sweep file's folder."

@@ -22,6 +22,7 @@ from drsweep.hub import parquet
 from drsweep.hub.photos import SPLITS
 from drsweep.hub.pixels import resized
 from drsweep.hub.spec import VERSION
+from drsweep.paths import expanded
 from drsweep.store import MissingKey, Store, StoreError
 from drsweep.store.hubs import HubRecord, Shard, SplitName, hub_folder
 
@@ -48,7 +49,7 @@ _checked: dict[Path, tuple[int, ...]] = {}  # files that this process has found 
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("DRSWEEP_CACHE") or "~/.cache/drsweep").expanduser()
+    return expanded(os.environ.get("DRSWEEP_CACHE") or "~/.cache/drsweep")
 
 
 def load_hub(store: Store, record: HubRecord, image_size: int) -> dict[SplitName, HubArrays]:

@@ -1,8 +1,7 @@
 """Finding the sweep that a user means."""
 
-from pathlib import Path
-
 from drsweep.errors import InputError
+from drsweep.paths import expanded
 from drsweep.store import Store
 from drsweep.store.sweeps import Revision, find_revision, launched_last, revisions_of, sweep_names
 
@@ -19,7 +18,7 @@ def find_sweep(store: Store, reference: str | None) -> Revision:
 
 def name_in_file(reference: str) -> str:
     """The sweep's name if `reference` is its file, or else `reference` itself."""
-    path = Path(reference).expanduser()
+    path = expanded(reference)
     if path.suffix.lower() not in (".yaml", ".yml"):
         return reference
     from drsweep.config.yaml_file import read_mapping

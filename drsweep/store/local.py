@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from drsweep.paths import expanded
 from drsweep.store.base import Entry, MissingKey, Store, StoreError
 
 _UNFINISHED = ".unfinished-"
@@ -13,7 +14,7 @@ _UNFINISHED = ".unfinished-"
 
 class LocalStore(Store):
     def __init__(self, root: Path) -> None:
-        self.root = root.expanduser().resolve()
+        self.root = expanded(root).resolve()
         self.url = str(self.root)
 
     def read(self, key: str) -> bytes:

@@ -30,6 +30,8 @@ BAD_FILES = {
     "hub: phantom\nsearch: {strategy: ablation, variants: {A: {epochs: 1}}, reference: B}": 'no row "B"',
     "hub: phantom\nsearch: {strategy: ablation, variants: {A: {epoch: 1}}}": "A: unknown key",
     "hub: phantom\nsearch: {strategy: ladder, studies: [{axis: epochs, values: [1], pick: 2}]}": "not among",
+    "hub: ~hubs/mine.yaml": "neither a file nor a bundled hub",
+    "hub: phantom\nplugins: [~code/mine.py]": "there is no Python file",
     "hub: fantom": 'Did you mean "phantom"?',
     "seeds: [0]": '"hub" is missing',
     "": "expected lines of `key: value`",
