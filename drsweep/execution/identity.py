@@ -15,7 +15,7 @@ from drsweep.execution.job import Job
 from drsweep.execution.lineage import check_no_leak, hubs_trained_on, source_runs
 from drsweep.execution.pretrained import store_pretrained
 from drsweep.metrics import majority_scores
-from drsweep.models.base import Model
+from drsweep.models.base import Model, Pretrained
 from drsweep.options import Json, identity, resolved
 from drsweep.store import Store
 from drsweep.store.hubs import HubSummary
@@ -35,7 +35,8 @@ class StoredSweep:
         weights: Callable[[Model, Store, Path], str | None] = store_pretrained,
     ) -> None:
         self.sweep, self.store, self.hubs = sweep, store, hubs
-        self._pretrained = cache(lambda model: weights(model, store, sweep.path.parent))
+        self._find_weights = weights
+        self._weights: dict[Pretrained | None, str | None] = {}  # a plug-in's options may not be hashable
         self._source_runs = cache(source_runs)  # a bare name must mean one revision throughout
         self._apart: set[tuple[str, str]] = set()
         if len({hub.val_digest for hub in hubs.values()}) > 1 and (
@@ -80,6 +81,11 @@ class StoredSweep:
                 )
             )
         return jobs
+
+    def _pretrained(self, model: Model) -> str | None:
+        if (source := model.pretrained_weights()) not in self._weights:
+            self._weights[source] = self._find_weights(model, self.store, self.sweep.path.parent)
+        return self._weights[source]
 
     def _start(self, config: RunConfig, seed: int, hub: HubSummary) -> str | None:
         if config.init_from is None:

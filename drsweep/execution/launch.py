@@ -52,11 +52,9 @@ def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, pr
     for name, hub in hubs.items():
         if isinstance(hub, HubRecord):
             mark_as_latest(sweep.hubs[name], hub, store)
-    for model in {sweep.run_config(config).model for config in sweep.examples}:
+    models = [sweep.run_config(config).model for config in sweep.examples]
+    for model in {model.pretrained_weights(): model for model in models}.values():
         store_pretrained(model, store, sweep.path.parent)
-    for name, hub in hubs.items():
-        if isinstance(hub, HubRecord):
-            mark_as_latest(sweep.hubs[name], hub, store)
     halt = Halt()
     with (
         hold_lease(store, sweep.name, halt.request, progress.note),

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from drsweep.config.plugins import PLUGINS
 from drsweep.config.sweep_file import Resources
 from drsweep.errors import InputError
 from drsweep.execution import worker
@@ -191,3 +192,22 @@ def test_naming_the_same_weights_another_way_keeps_the_trials_and_their_table(be
     again = begin(search, {"init_from": "first@1/0"}).run()
     assert (str(again.coordinator.revision), len(again.trials)) == ("study@1", 2)
     assert again.coordinator.revision.state().studies == studies
+
+
+LIST_PLUGIN = """
+from dataclasses import dataclass
+from drsweep.models.cct import CCT
+from drsweep.plugin import register
+
+@register("listed")
+@dataclass(frozen=True)
+class Listed(CCT):
+    widths: list[int] | None = None
+"""
+
+
+def test_a_plugins_option_may_be_a_list(begin, tmp_path):
+    (tmp_path / "listed.py").write_text(LIST_PLUGIN)
+    launch = begin(base={"model": {"name": "listed", "widths": [4, 8]}}, plugins=["listed.py"]).run()
+    PLUGINS.activate([])
+    assert statuses(launch) == ["completed"]
