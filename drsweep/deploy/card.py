@@ -33,7 +33,7 @@ def model_card(entry: Entry, manifest: Manifest) -> str:
         "limit what these weights are used for. Other cameras and populations may score far lower.",
         *(
             [f"It started from the weights of {escaped(start)}."]
-            if (start := run.config["init_from"])
+            if (start := run.config.get("init_from"))
             else []
         ),
         *([f"These counts cover all {hub.folds} folds."] if hub.folds else []),
