@@ -148,7 +148,7 @@ class TestOptuna:
 
     def test_the_base_is_never_pruned(self, sweep_of):
         sweep = sweep_of(SEARCHES[-1], base={"epochs": 9})
-        trials = [make_trial(number, sweep.base, curve=(score,)) for number, score in enumerate([0, 0, 1])]
+        trials = [make_trial(number, sweep.base, curve=(0, score)) for number, score in enumerate([0, 0, 1])]
         assert [sweep.strategy.should_stop(sweep.space, trial, trials) for trial in trials] == [
             False,
             True,
