@@ -68,8 +68,9 @@ class SweepFile:
 def read_sweep_document(path: Path, overrides: Sequence[str]) -> tuple[Json, list[Plugin]]:
     """The file's content after --set, and its plug-ins, which are then active."""
     in_base = [text for text in overrides if text.strip().startswith("base.")]
-    document = {"name": path.stem, **read_mapping(path)}
-    document = apply_overrides(document, [text for text in overrides if text not in in_base])
+    document = apply_overrides(read_mapping(path), [text for text in overrides if text not in in_base])
+    name = document.pop("name", None)
+    document = {"name": path.stem if name is None else name, **document}
     if "init_from" in document:  # it is a key of base, so that it can be an axis, but reads well at the top
         in_base.insert(0, f"base.init_from={json.dumps(document.pop('init_from'))}")
     with located(path), located("plugins"):

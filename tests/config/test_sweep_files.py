@@ -158,3 +158,7 @@ def test_a_set_that_would_not_do_what_it_says_is_refused(assignment, cause):
 def test_non_breaking_spaces_read_as_spaces(encoding):
     text = "base :\n  model: {name: cct, kernel: 3} \nseeds:\n  - 1 # one\n"
     assert parse_yaml(text.replace(" ", "\xa0").encode(encoding)) == parse_yaml(text)
+
+
+def test_an_empty_name_is_the_files():
+    assert load("name=null").name == "cct"
