@@ -156,3 +156,19 @@ def test_a_split_column_that_parts_a_patient_does_not_leak(folder):
     plan = read(folder, table(rows, (*HEADER, "split")), TABLE + "\nsplit: {official: true, val: 0.2}")
     assert sum(plan.counts["test"]) == 5
     assert sum(plan.counts["train"]) + sum(plan.counts["val"]) == 14
+
+
+def test_windows_paths_keep_two_eyes_with_one_patient(tmp_path):
+    names = [f"{number}_{side}.jpg" for number in range(10) for side in ("left", "right")]
+    for name in names:
+        put(tmp_path / "photos" / name, b"")
+    plan = read(tmp_path, table([(f"C:\\eyes\\{name}", "1") for name in names], HEADER[:2]))
+    assert [photo.patient for photo in plan.photos[:2]] == ["table/0", "table/0"]
+
+
+def test_windows_paths_keep_messidors_pairs(tmp_path):
+    file = next(trees.all_five(tmp_path).rglob("messidor_data.csv"))
+    clean = plan_of(tmp_path, "sources: [messidor2, aptos]", tmp_path)
+    header, *rows = file.read_text().splitlines()
+    put(file, lines(header, *(f"C:\\IMAGES\\{row}" for row in rows)))
+    assert labels(plan_of(tmp_path, "sources: [messidor2, aptos]", tmp_path)) == labels(clean)

@@ -109,4 +109,4 @@ class Listing:
 
 def patient_in_name(name: str) -> str | None:
     """EyePACS calls a patient's eyes `16_left` and `16_right`, and so do its many repacks."""
-    return match[1] if (match := _EYE.search(name)) else None
+    return match[1] if (match := _EYE.search(name.replace("\\", "/"))) else None

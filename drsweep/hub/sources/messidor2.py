@@ -30,7 +30,7 @@ class Messidor2(Dataset):
         patients = _patients(folder) if folder.has(_PAIRS) else {}
         files = PhotoFiles(folder / "IMAGES" if folder.has("IMAGES") else folder, listing)
         for place, cells in read_table(folder, _LABELS, _COLUMNS):
-            files.add(cells["photo"], cells["grade"], place, patients.get(comparable(stem(cells["photo"]))))
+            files.add(cells["photo"], cells["grade"], place, patients.get(stem(comparable(cells["photo"]))))
         files.reject_unlabelled()
         return listing
 
@@ -38,6 +38,6 @@ class Messidor2(Dataset):
 def _patients(folder: Folder) -> dict[str, str]:
     patients = {}
     for row in read_table(folder, _PAIRS, {"left": ["left"], "right": ["right"]}):
-        eyes = [comparable(stem(name)) for name in row.cells.values() if name]
+        eyes = [stem(comparable(name)) for name in row.cells.values() if name]
         patients.update(dict.fromkeys(eyes, min(eyes)))
     return patients
