@@ -54,10 +54,14 @@ class Grades:
         self._classes = classes
         self._words = {plain(word): plain(meaning) for word, meaning in words.items()}
         self._relabel = {_as_number(plain(grade)): plain(meaning) for grade, meaning in relabel.items()}
-        self._labels = {str(label): label for label in range(len(classes))}
+        numbers = {str(label): label for label in range(len(classes))}
+        names = {plain(name): label for label, name in enumerate(classes.names)}
+        # Where the classes are called 1 to 5, a 0 is not the first of them.
+        self._numbered = all(numbers.get(name) == label for name, label in names.items() if name.isdigit())
+        self._labels = numbers if self._numbered else {}
         if classes.names[:5] == DR_GRADES.names:
             self._labels |= {word: int(grade) for word, grade in _DR_WORDS.items()}
-        self._labels |= {plain(name): label for label, name in enumerate(classes.names)}
+        self._labels |= names
 
     def label(self, text: str) -> int | None:
         """None for a grade that the hub leaves out."""
@@ -74,7 +78,8 @@ class Grades:
             return self._labels[word]
         if word in (DROP, UNGRADABLE):
             return None
-        known = f"0 to {len(self._classes) - 1} ({', '.join(self._classes.names)})"
+        names = ", ".join(self._classes.names)
+        known = f"0 to {len(self._classes) - 1} ({names})" if self._numbered else names
         raise InputError(
             f'the grade "{shown[:40]}" is not one of {known}. '
             "Correct it, or say what it means with `classes`, `relabel` or the source's `grades`."

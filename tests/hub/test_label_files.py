@@ -172,3 +172,11 @@ def test_windows_paths_keep_messidors_pairs(tmp_path):
     header, *rows = file.read_text().splitlines()
     put(file, lines(header, *(f"C:\\IMAGES\\{row}" for row in rows)))
     assert labels(plan_of(tmp_path, "sources: [messidor2, aptos]", tmp_path)) == labels(clean)
+
+
+def test_classes_that_are_called_by_other_numbers_are_read_by_name_alone(folder):
+    text = TABLE + "\nclasses: [1, 2, 3, 4, 5]"
+    plan = read(folder, table([(p, str(int(g) + 1), q) for p, g, q in ROWS]), text)
+    assert labels(plan)[-1] == ("table/eye9.jpg", 4, "table/4")
+    with pytest.raises(InputError, match='row 2: the grade "0" is not one of 1, 2, 3, 4, 5'):
+        read(folder, table(), text)
