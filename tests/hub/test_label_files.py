@@ -180,3 +180,13 @@ def test_classes_that_are_called_by_other_numbers_are_read_by_name_alone(folder)
     assert labels(plan)[-1] == ("table/eye9.jpg", 4, "table/4")
     with pytest.raises(InputError, match='row 2: the grade "0" is not one of 1, 2, 3, 4, 5'):
         read(folder, table(), text)
+
+
+def test_none_among_numbers_is_not_taken_for_a_healthy_eye(folder):
+    content = table().replace("eye3.jpg,3", "eye3.jpg,None")
+    with pytest.raises(InputError, match='row 5: among numbers, "None" could be'):
+        read(folder, content)
+    plan = read(folder, content, TABLE.replace("}", ", grades: {None: drop}}"))
+    assert [item.id for item in plan.rejected] == ["table/eye3.jpg"]
+    in_words = table([(p, ["None", *WORDS[1:]][int(g)], q) for p, g, q in ROWS])
+    assert read(folder, in_words).inputs == read(folder, table()).inputs

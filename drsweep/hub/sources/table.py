@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from drsweep.errors import InputError
-from drsweep.hub.grades import split_named
+from drsweep.hub.grades import plain, split_named
 from drsweep.hub.sources.base import Dataset, Listing, Setting, patient_in_name
 from drsweep.hub.sources.label_file import Columns, Row, read_table
 from drsweep.hub.sources.photo_files import PhotoFiles, comparable, stem
@@ -42,6 +42,7 @@ class Table(Dataset):
         files = PhotoFiles(setting.places.folder(self.path) if self.path else folder, listing, by_path=True)
         needs_split = setting.official_split or self.part != "all"
         rows = read_table(folder, name, *self._headings(needs_split), sheet=self.sheet)
+        self._check_none(rows)
         has_patients = any(row.cells["patient"] for row in rows)
         for row in rows:
             split = _split_of(row) if needs_split else None
@@ -59,6 +60,15 @@ class Table(Dataset):
         if self.split or needs_split:
             named["split"] = (self.split or "split",)
         return (named | {"patient": (self.patient,)}, {}) if self.patient else (named, {"patient": _PATIENT})
+
+    def _check_none(self, rows: list[Row]) -> None:
+        """`None` is a name of grade 0, and also what a Python script writes for a missing number."""
+        grades = {plain(text): row for row in rows for role, text in row.cells.items() if "grade" in role}
+        if "none" in grades and "none" not in map(plain, self.grades) and any(map(str.isdigit, grades)):
+            raise InputError(
+                f'{grades["none"].place}: among numbers, "None" could be grade 0 or no grade. '
+                "Give the source `grades: {None: 0}` or `grades: {None: drop}`."
+            )
 
     def _add_row(self, row: Row, split: SplitName | None, has_patients: bool, files: PhotoFiles) -> None:
         suffixes = [f" {number}" for number in range(len(self.columns))] or [""]
