@@ -16,6 +16,7 @@ MAX_BYTES = 256 * 2**20
 MAX_ROWS = 2_000_000
 _MAX_COLUMNS = 1000
 _HEADER_WITHIN = 50
+_ZIP = b"PK\3\4"
 
 Columns = Mapping[str, Sequence[str]]
 """For each role, the headings that its column may have, the likeliest first."""
@@ -33,7 +34,7 @@ def read_table(
     file = str(folder / name)
     with located(file):
         content = _content(folder, name)
-        is_workbook = content.startswith(b"PK")
+        is_workbook = content.startswith(_ZIP)
         if sheet and not is_workbook:
             raise InputError("only an xlsx file has sheets. Leave `sheet` out.")
         readings = _sheets(content, sheet) if is_workbook else _separations(content)
@@ -72,7 +73,7 @@ def _content(folder: Folder, name: str) -> bytes:
         raise InputError(f"cannot be read ({str(error).rstrip('.')}).") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"is above the limit of {MAX_BYTES // 2**20} MiB. Is it the label file?")
-    if b"\0" in content[:4096] and not content.startswith(b"PK"):
+    if b"\0" in content[:4096] and not content.startswith(_ZIP):
         raise InputError('is neither UTF-8 text nor xlsx. Save it as "CSV UTF-8" or as xlsx.')
     return content
 
