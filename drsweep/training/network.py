@@ -1,5 +1,6 @@
 """A run's network on its device: building it, and running it without gradients."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,8 @@ from drsweep.training.feed import Feed, as_input, computed_once, photo_feed
 from drsweep.training.workers import Workers
 
 FEATURE_PIXELS_AT_ONCE = 1 << 19
+# The CPU's allocator, cuDNN and cuBLAS raise a plain RuntimeError, so only its words tell.
+_MACHINE = re.compile(r"alloc|cuda|cudnn|cublas|find an engine", re.IGNORECASE)
 
 
 class Infeasible(Exception):
@@ -126,9 +129,6 @@ def _or_infeasible(config: RunConfig) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError, AssertionError) as error:
-        if (
-            isinstance(error, torch.OutOfMemoryError | torch.AcceleratorError)
-            or "alloc" in str(error).lower()
-        ):
+        if isinstance(error, torch.OutOfMemoryError | torch.AcceleratorError) or _MACHINE.search(str(error)):
             raise
         raise Infeasible(f'model "{config.model.name}" at {config.image_size} px: {error}') from error

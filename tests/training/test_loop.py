@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import asdict, dataclass, replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -173,6 +174,9 @@ def test_a_model_that_cannot_run_is_infeasible_but_lack_of_memory_is_not():
         start(torch.nn.Flatten)
     with pytest.raises(RuntimeError, match="allocate memory"):
         start(lambda: torch.empty(1 << 58))
+    for message in ("cuDNN error: CUDNN_STATUS_NOT_INITIALIZED", "GET was unable to find an engine"):
+        with pytest.raises(RuntimeError, match=message):
+            start(Mock(side_effect=RuntimeError(message)))
 
 
 def test_options_that_do_not_go_with_the_classes_are_named():
