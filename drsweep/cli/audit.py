@@ -78,7 +78,7 @@ def audit(
 def _stored_hub(reference: str, store: "Store") -> "HubRecord | None":
     from drsweep.config.hub_file import load_hub_file
     from drsweep.hub.plan import remembered_hub
-    from drsweep.hub.spec import PLAIN_NAME
+    from drsweep.store.base import PLAIN_NAME
     from drsweep.store.hubs import HubRecord, hub_key, recall_hub
 
     if Path(reference).is_file():

@@ -32,8 +32,9 @@ def stop(
     Example: drsweep stop cct --store s3://bucket/lab
     """
     from drsweep.results.lookup import name_in_file
+    from drsweep.store.base import PLAIN_NAME
     from drsweep.store.leases import live_lease, stop_launcher
-    from drsweep.store.sweeps import PLAIN_NAME, find_revision
+    from drsweep.store.sweeps import find_revision
 
     store, name = open_store(store_url), name_in_file(sweep).partition("@")[0]
     if PLAIN_NAME.fullmatch(name) and (lease := live_lease(store, name)):

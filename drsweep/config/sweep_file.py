@@ -15,8 +15,8 @@ from drsweep.errors import InputError, located
 from drsweep.options import Json, option, required
 from drsweep.search.grid import Grid
 from drsweep.search.strategy import Strategy
+from drsweep.store.base import PLAIN_NAME
 from drsweep.store.plugins import Plugin
-from drsweep.store.sweeps import PLAIN_NAME
 from drsweep.training.config import RunConfig
 
 

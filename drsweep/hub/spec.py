@@ -1,6 +1,5 @@
 """What a hub file says."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,11 +11,10 @@ from drsweep.hub.recipes import RECIPES, RecipeName
 from drsweep.hub.sources import Phantom, Source
 from drsweep.hub.steps import Step
 from drsweep.options import Json, identity, option, required
+from drsweep.store.base import PLAIN_NAME
 
 VERSION = 1
 """Raise it when the same spec and sources would give other rows or pixels."""
-
-PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """What drsweep asks of a place that holds files."""
 
+import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from drsweep.errors import DrsweepError, InputError
+
+PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+"""What a sweep, a hub or a source may be called, as its name becomes part of a key."""
 
 
 class StoreError(DrsweepError):

@@ -10,11 +10,9 @@ from pydantic import Field
 
 from drsweep.errors import InputError, suggest
 from drsweep.options import Json
-from drsweep.store.base import Store
+from drsweep.store.base import PLAIN_NAME, Store
 from drsweep.store.hubs import HubSummary
 from drsweep.store.records import Part, Record, Scores
-
-PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 Status = Literal["running", "completed", "pruned", "diverged", "infeasible", "failed"]
 
