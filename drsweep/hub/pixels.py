@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from drsweep.hub.photos import BadPhoto
 
@@ -49,7 +49,7 @@ def decode(content: bytes, at_least: int | None = None) -> tuple[Pixels, float]:
             raise BadPhoto(f"too small: {image.width}×{image.height} pixels")
         if at_least is not None:
             image.draft("RGB", (at_least, at_least))
-        ImageOps.exif_transpose(image, in_place=True)
+        _turn_upright(image)
         pixels = _as_rgb(image)
     except Image.DecompressionBombError:
         raise too_large from None
@@ -58,6 +58,14 @@ def decode(content: bytes, at_least: int | None = None) -> tuple[Pixels, float]:
     except (OSError, SyntaxError, ValueError, EOFError, TypeError):
         raise BadPhoto("truncated or damaged") from None
     return pixels, max(pixels.shape[:2]) / full_side
+
+
+def _turn_upright(image: Image.Image) -> None:
+    # Pillow writes the other tags back, and fails on one that a camera gave the wrong type.
+    exif = image.getexif()
+    for tag in set(exif) - {ExifTags.Base.Orientation}:
+        del exif[tag]
+    ImageOps.exif_transpose(image, in_place=True)
 
 
 def _as_rgb(image: Image.Image) -> Pixels:

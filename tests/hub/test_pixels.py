@@ -1,3 +1,4 @@
+import io
 import struct
 import zlib
 
@@ -162,3 +163,11 @@ def test_the_twelve_variants():
         same, other = (next(variants_of(photo, [name], 48, seed)) for seed in "ab")
         np.testing.assert_array_equal(same, images[name])
         assert (other != same).any(), name
+
+
+@pytest.mark.parametrize("odd_tag", [(296, 2, 2, b"x\0"), (271, 11, 1, struct.pack(">f", 1.5))])
+def test_a_turned_photo_with_a_tag_of_the_wrong_type_is_read(odd_tag):
+    tags = b"".join(struct.pack(">HHI4s", *tag) for tag in ((274, 3, 1, b"\0\6"), odd_tag))
+    file = io.BytesIO()
+    Image.fromarray(eye(0)).save(file, "JPEG", exif=b"Exif\0\0MM\0*\0\0\0\x08\0\2" + tags + bytes(4))
+    assert decode(file.getvalue())[0].shape == np.rot90(eye(0)).shape != eye(0).shape
