@@ -96,7 +96,7 @@ def test_nobody_is_in_two_splits_and_every_photo_is_accounted_for(cohort, offici
     assert sorted(ids) == sorted(photo.id for photo in photos)
     people = linked([*([p.id, p.patient or p.id] for p in photos), *matches.copies, *matches.look_alikes])
     splits = defaultdict(set)
-    for photo, rows in selection.members:
+    for photo, rows, *_ in selection.members:
         splits[people[photo.id]].update(split for _, split in rows)
         assert len(rows) == (13 if rows[0][1] == "train" else 1)
     assert {len(names) for names in splits.values()} == {1}
