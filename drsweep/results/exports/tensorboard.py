@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from tensorboardX import SummaryWriter
-
 from drsweep.results.inspection import runs_of
 from drsweep.store.sweeps import Revision, Trial
 
 
 def write_events(revision: Revision, trials: Iterable[Trial], folder: Path) -> int:
     """How many runs were written. Writing again replaces their events."""
+    from tensorboardX import SummaryWriter  # takes seconds, as it loads torch
+
     written = 0
     for trial in trials:
         for run in runs_of(revision.store, trial):
