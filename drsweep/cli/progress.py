@@ -72,10 +72,13 @@ class TerminalProgress(Progress):
 
 
 def _headline(status: SweepStatus) -> str:
+    starting = sum(run.epoch == 0 for run in status.running)
     parts = [
         f"{status.title}: {status.ended} of {status.planned} trials done",
-        f"{len(status.running)} running",
+        f"{len(status.running) - starting} running",
     ]
+    if starting:
+        parts.append(f"{starting} starting")
     if leader := status.leader:
         parts.append(
             f"best val {status.objective} {leader.scores[status.objective]:.3f} (trial {leader.number})"

@@ -32,6 +32,8 @@ def connect(address: str | None, progress: Progress) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
+    # Ray prints each worker's death to standard output, whatever `log_to_driver` says. drsweep reports those.
+    ray._private.worker.print_to_stdstream = lambda data, ignore_prefix: None
     with ExitStack() as on_exit:
         try:
             progress.note(_start(on_exit) if address in (None, "", "local") else _join(str(address)))

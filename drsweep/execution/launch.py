@@ -71,7 +71,7 @@ def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, pr
             sweep, store, {name: built(hub, store, progress).summary for name, hub in hubs.items()}
         )
         revision = open_revision(store, stored.record())
-        progress.note(f"Sweep {revision}: up to {sweep.planned_trials} trials, in {store}")
+        progress.note(f"Sweep {revision}: up to {counted(sweep.planned_trials, 'trial')}, in {store}")
         coordinator = Coordinator(stored, revision, halt, progress)
         if coordinator.has_work():
             allocation = allocation or on_exit.enter_context(_cluster(sweep, store, None, address, progress))

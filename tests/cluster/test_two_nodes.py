@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from drsweep.store import open_store
+from drsweep.store.leases import live_lease, stop_launcher
 from drsweep.store.runs import attempt_files, find_run
 from drsweep.store.sweeps import find_revision
 from tests.execution.conftest import write_sweep
@@ -44,9 +45,12 @@ def laptop(cluster, monkeypatch):
 
     def run(*arguments, **environment):
         command = [sys.executable, "-m", "drsweep", *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=240)
 
-    return run
+    yield run
+    # A failed test's endless run would keep the next one waiting.
+    if live_lease(store := open_store(cluster.settings["DRSWEEP_STORE"]), "study"):
+        stop_launcher(store, "study")
 
 
 def test_a_detached_ddp_job_outlives_a_killed_worker_stops_on_request_and_goes_on(cluster, laptop, tmp_path):
@@ -55,17 +59,16 @@ def test_a_detached_ddp_job_outlives_a_killed_worker_stops_on_request_and_goes_o
     submitted = laptop("launch", sweep, "--detach")
     assert submitted.returncode == 0, submitted.stderr
 
-    def attempts():
-        return [entry.key for entry in store.entries("runs") if entry.key.endswith("log.txt")]
+    def stored(name):
+        return [entry.key for entry in store.entries("runs") if entry.key.endswith(name)]
 
     def train_workers():
         family = psutil.Process(cluster.pid).children(recursive=True)
         return [each for each in family if each.name().startswith("ray::RayTrainW")]
 
-    wait_for(attempts, 240)
+    wait_for(lambda: stored("checkpoint.pt"))
     train_workers()[-1].kill()
-    wait_for(lambda: len(attempts()) == 2, 240)
-    assert b"going on from the checkpoint" in store.read(attempts()[1])
+    wait_for(lambda: b"going on from the checkpoint" in store.read(stored("log.txt")[-1]))
     assert "running" in laptop("status").stdout
     assert sorted(path.parent.name for path in cluster.folder.glob("cache-*/hubs")) == ["cache-1", "cache-2"]
 
@@ -73,6 +76,7 @@ def test_a_detached_ddp_job_outlives_a_killed_worker_stops_on_request_and_goes_o
     wait_for(lambda: not train_workers())
     revision = find_revision(store, "study")
     (run,) = revision.trials()[0].runs
+    assert len(stored("log.txt")) == 2
     assert (revision.state().phase, find_run(store, run)) == ("stopped", None)
     assert len(attempt_files(store, run, "checkpoint.pt")) == 1
     secret = cluster.settings["AWS_SECRET_ACCESS_KEY"].encode()
