@@ -110,7 +110,7 @@ def expect(condition: object, complaint: str) -> None:
 
 
 def ends(launcher: Launcher, code: int, saying: str = "") -> None:
-    _, said = launcher.communicate(timeout=600)
+    _, said = launcher.communicate(timeout=300)
     expect(launcher.returncode == code and saying in said, f"exit code {launcher.returncode}:\n{said}")
     expect("Traceback" not in said, said)
 

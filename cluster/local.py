@@ -107,6 +107,7 @@ class RayNodes:
             num_cpus=1,
             node_name=f"node-{self._count}",
             object_store_memory=2**29,
+            runtime_env_dir_name=f"runtime-{self._count}",  # or one node unpacks a job over another's
             include_log_monitor=self._count == 1,
             dashboard_agent_listen_port=_free_ports(1)[0],  # the dashboard reads a node's logs through it
             **settings,
