@@ -167,7 +167,7 @@ def shards_damaged(lab: Lab) -> None:
     ends(lab.launch(), 0)
     lab.expect_undisturbed_results()
     damage_caches()
-    shard = next(entry.key for entry in lab.store.entries("hubs") if "train" in entry.key.rpartition("/")[2])
+    shard = next(entry.key for entry in lab.store.entries("hubs") if "/train/" in entry.key)
     lab.store.write(shard, b"damaged")
     ends(lab.launch("--name=cold", "--set=base.epochs=2"), 1, "is damaged")
 
