@@ -27,6 +27,8 @@ def export(
     revision = find_sweep(open_store(store), sweep)
     entry, folder = choose_entry(revision, trial), output or Path(f"{revision.record.name}-model")
     export_model(entry, folder)
+    if trial is None and (state := revision.state()) and state.phase != "finished":
+        typer.echo(f"{revision} is unfinished, so this is only its best so far.", err=True)
     typer.echo(f"Wrote trial {entry.trial.number} of {revision} to {folder}.", err=True)
 
 

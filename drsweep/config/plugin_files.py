@@ -74,7 +74,9 @@ def _installed(name: str) -> Path | None:
 
 def _read_sources(module: Path) -> dict[str, str]:
     sources, size = {}, 0
-    for file in module.rglob("[!.]*.py") if module.is_dir() else [module]:
+    for file in module.rglob("*.py") if module.is_dir() else [module]:
+        if any(part.startswith(".") for part in file.relative_to(module.parent).parts):
+            continue  # such as Jupyter's checkpoints
         size += file.stat().st_size
         if size > MAX_BYTES:
             raise InputError(

@@ -8,6 +8,7 @@ from pathlib import Path
 from drsweep.config.bundled import find_file
 from drsweep.config.changes import with_changes
 from drsweep.config.hub_file import load_hub_file
+from drsweep.config.overrides import read_assignment
 from drsweep.config.parse import OptionError, parse, shown
 from drsweep.config.plugin_check import check_plugins
 from drsweep.config.smoke import SMOKE_TRIALS, miniature
@@ -16,6 +17,8 @@ from drsweep.errors import InputError, located, suggest
 from drsweep.hub.spec import HubSpec, smoke_version
 from drsweep.metrics import COSTS, available_metrics
 from drsweep.options import Json, resolved
+from drsweep.search.axes import parse_axes
+from drsweep.search.grid import Grid
 from drsweep.search.strategy import MAX_TRIALS, Space
 from drsweep.store.plugins import Plugin
 from drsweep.training.config import RunConfig
@@ -48,11 +51,24 @@ def load_sweep(typed: Request) -> "Sweep":
         document["name"] = typed.name
     with located(path):
         sweep = Sweep(typed, path, document, plugins)
+        _check_none_is_overruled(sweep)
     if plugins:
         check_plugins(
             (sweep.run_config(config), sweep.hubs[config["hub"]].classes) for config in sweep.examples
         )
     return sweep
+
+
+def _check_none_is_overruled(sweep: "Sweep") -> None:
+    """A grid never runs its base, so changing the base of one of its axes would do nothing."""
+    if not isinstance(sweep.strategy, Grid):
+        return
+    keys = [read_assignment(text)[0] for text in sweep.typed.overrides]
+    changed = {key.removeprefix("base.") for key in keys if key.startswith("base.")}
+    changed |= {"hub"} if sweep.typed.hub else set()
+    if overruled := changed & parse_axes(sweep.strategy.axes).keys():
+        key = min(overruled)
+        raise InputError(f'"{key}" is an axis of this grid. Change that, with --set search.axes.{key}=[...].')
 
 
 class Sweep:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from drsweep.classes import DR_GRADES
 from drsweep.config.parse import parse
 from drsweep.config.plugins import PLUGINS
 from drsweep.config.sweep_file import Resources
@@ -16,6 +17,7 @@ from drsweep.errors import DrsweepError, InputError
 from drsweep.execution.cluster import connect
 from drsweep.execution.launch import built
 from drsweep.execution.lineage import hubs_trained_on
+from drsweep.hub.grades import plain
 from drsweep.hub.ledger import read_ledger
 from drsweep.hub.load import load_hub
 from drsweep.hub.overlap import met_before
@@ -80,8 +82,11 @@ def _prepared_like(store: Store, training_hub: str, other: HubSpec) -> HubSpec:
     """All the other hub's photos, whatever their split, through the recipe that the runs trained with."""
     trained = parse(HubSpec, read_hub(store, training_hub).spec)
     ours, theirs = trained.classes, other.classes
-    is_same_scale = ours.graded == theirs.graded == len(ours) == len(theirs)
-    if not (is_same_scale or ours.names == theirs.names):
+    # The five DR grades go by many names. Any other classes must have the same ones.
+    are_dr_grades = all(replace(each, names=DR_GRADES.names) == DR_GRADES for each in (ours, theirs))
+    if not (are_dr_grades and len(ours) == len(theirs)) and [*map(plain, ours.names)] != [
+        *map(plain, theirs.names)
+    ]:
         raise InputError(
             f"--on {other.name}: its classes ({', '.join(theirs.names)}) are not those of the runs "
             f"({', '.join(ours.names)}). Map them with `classes` and `relabel` in its hub file."

@@ -39,6 +39,7 @@ class Network:
     ) -> None:
         self._config, self._task, self._device, self._workers = config, task, device, workers
         self.dtype = compute_dtype(config, device)
+        torch.backends.cudnn.allow_tf32 = config.precision == "mixed"  # on by default, even for float32
         self.piece = min(-(-config.batch_size // workers.count), config.micro_batch or config.batch_size)
         """The most photos in one pass."""
         with _or_infeasible(config):

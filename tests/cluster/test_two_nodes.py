@@ -45,7 +45,9 @@ def laptop(cluster, monkeypatch):
 
     def run(*arguments, **environment):
         command = [sys.executable, "-m", "drsweep", *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=240)
+        return subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | environment, timeout=240
+        )
 
     yield run
     # A failed test's endless run would keep the next one waiting.

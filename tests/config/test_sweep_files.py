@@ -70,6 +70,12 @@ def test_a_bad_file_is_refused_with_its_place_and_cause(drsweep, tmp_path, conte
     assert not (tmp_path / "store").exists()
 
 
+def test_setting_the_base_of_a_grids_axis_is_refused(drsweep, tmp_path):
+    (tmp_path / "grid.yaml").write_text(GRID + "{model: {kernel: [1, 2]}}")
+    result = drsweep("launch", tmp_path / "grid.yaml", "--dry-run", "--set", "base.model.kernel=5")
+    assert (result.code, "--set search.axes.model.kernel=" in result.err) == (2, True)
+
+
 def test_yaml_reads_as_people_expect():
     assert parse_yaml("[1e-3, off, no, 010, 2026-01-31, True]") == [
         0.001,

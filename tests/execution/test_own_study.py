@@ -92,6 +92,8 @@ def test_evaluate_leaves_out_what_was_met_and_keeps_the_thresholds(drsweep, begi
     assert again.predicted[order].tolist() == held_out.predicted.tolist()
     assert again.probabilities[order] == pytest.approx(held_out.probabilities, abs=1e-5)
 
+    refused = drsweep(*arguments, "--set", "classes=[a, b, c, d, e]")
+    assert (refused.code, "are not those of the runs" in refused.err) == (2, True)
     files = store.entries("runs")
     assert (drsweep(*arguments).code, store.entries("runs")) == (0, files)
 

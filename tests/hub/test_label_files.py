@@ -75,6 +75,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(folder, form):
         (table() + "eye3.jpg,1,001\n", 'row 22: "eye3.jpg" has another grade'),
         (table().replace("grade", "score"), 'has no column "grade". Its likeliest header is: photo, score'),
         (table().replace("patient", "label"), 'both "grade" and "label" could be the grade column'),
+        (table().replace("patient", "MRN"), '"MRN" may name the patients'),
+        (table().replace("patient", "Study Subject #No"), "may name the patients"),
         (table().encode("utf-16"), "neither UTF-8 text nor xlsx"),
         (table().replace("003", "José").encode("cp1252"), "row 8: .* is not UTF-8"),
         (table().replace("eye3.jpg,3,001", "eye3.jpg,3,"), "row 5: has no patient, unlike other rows"),

@@ -17,6 +17,10 @@ MAX_ROWS = 2_000_000
 _MAX_COLUMNS = 1000
 _HEADER_WITHIN = 50
 _ZIP = b"PK\3\4"
+_MAY_NAME_PATIENTS = re.compile(
+    r"(\w*(patient|subject|participant|person)|pat|pt|case|record|hospital|nhs)"
+    r"(s|id|identifier|no|nr|num|number|code|name|key|ref)|\w*(patient|participant|person|mrn)|pid"
+)
 
 Columns = Mapping[str, Sequence[str]]
 """For each role, the headings that its column may have, the likeliest first."""
@@ -148,7 +152,19 @@ def _positions(header: list[str], columns: Columns) -> dict[str, int | None]:
                 "Rename one or, for a `table` source, name the column in the hub file."
             )
         positions[role] = matches[0] if matches else None
+    if "patient" in positions and positions["patient"] is None:
+        _check_no_patients([cell for place, cell in enumerate(header) if place not in positions.values()])
     return positions
+
+
+def _check_no_patients(unused_headings: list[str]) -> None:
+    """Passing over a column of patients would let a person's eyes land in two splits."""
+    for heading in unused_headings:
+        if _MAY_NAME_PATIENTS.fullmatch(_heading(heading)):
+            raise InputError(
+                f'"{heading.strip()}" may name the patients. If so, give the source '
+                f"`patient: {heading.strip()}`. If not, rename that column."
+            )
 
 
 def _heading(text: str) -> str:

@@ -13,7 +13,7 @@ from drsweep.store.hubs import SplitName
 
 _PHOTO = ("photo", "image", "file", "filename", "path", "image_name", "image_id", "image_path", "id_code")
 _GRADE = ("grade", "label", "level", "diagnosis", "class", "dr_grade", "retinopathy_grade")
-_PATIENT = ("patient", "patient_id", "subject", "subject_id")
+_PATIENT = ("patient", "patient_id", "patient_no", "patient_number", "subject", "subject_id")
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null")
 
 
