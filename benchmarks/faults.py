@@ -36,7 +36,7 @@ GRID = {
     "search": {"strategy": "grid", "axes": {"model.kernel": [2, 3]}},
 }
 DDP = ["--set=resources.workers=2", "--set=search.axes.model.kernel=[3]", "--set=base.epochs=80"]
-LONG = ["--set=search.axes.model.heads=[1, 2, 3]"]
+LONG = ["--set=search.axes.model.heads=[1, 2, 3]", "--set=base.epochs=200"]
 
 Launcher = subprocess.Popen[str]
 
@@ -194,7 +194,7 @@ def two_sweeps_share_runs(lab: Lab) -> None:
 def twenty_kills(lab: Lab) -> None:
     chance, kills, launcher = random.Random(0), {"driver": 0, "worker": 0, "node": 0}, lab.launch(*LONG)
     while sum(kills.values()) < 20:
-        time.sleep(chance.uniform(1, 12))
+        time.sleep(chance.uniform(1, 10))
         expect(launcher.poll() != 0, f"the sweep finished after only {kills}")
         if launcher.poll() is not None:  # a run was hit three times in a row
             launcher = lab.launch(*LONG)
