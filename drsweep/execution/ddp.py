@@ -4,11 +4,15 @@ Only the workers import torch. `TorchTrainer` would import it in the trial and i
 too, and its rendezvous would listen on every interface; so the process group is set up here.
 """
 
+import ipaddress
 import os
 import socket
 import tempfile
+import uuid
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import psutil
 import ray.train
@@ -63,20 +67,9 @@ def _train_as_one_worker(job: Job, allocation: Allocation, report: Report) -> Ou
         torch.cuda.set_device(device)
     rank, host = ray.train.get_context().get_world_rank(), ray.util.get_node_ip_address()
     _keep_to_interface_of(host)
-    listener = (
-        socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0]) if rank == 0 else None
-    )
-    leader, port = broadcast_from_rank_zero(listener and listener.getsockname()[:2])
-    rendezvous = dist.TCPStore(  # type: ignore[attr-defined]
-        leader,
-        port,
-        allocation.workers,
-        is_master=rank == 0,
-        master_listen_fd=listener.detach() if listener else None,
-    )
     dist.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
-        store=rendezvous,
+        store=_rendezvous(host, rank, allocation.workers),
         rank=rank,
         world_size=allocation.workers,
         timeout=_PEER_TIMEOUT,
@@ -84,6 +77,22 @@ def _train_as_one_worker(job: Job, allocation: Allocation, report: Report) -> Ou
     outcome = train(job, allocation, report, device)
     dist.destroy_process_group()
     return outcome
+
+
+def _rendezvous(host: str, rank: int, workers: int) -> Any:
+    from torch._C._distributed_c10d import FileStore, TCPStore
+
+    if ipaddress.ip_address(host).is_loopback:
+        # All are on this machine, and a TCPStore would ask a DNS server for the name of its address.
+        file = Path(tempfile.gettempdir(), f"drsweep-rendezvous-{uuid.uuid4().hex}")
+        return FileStore(broadcast_from_rank_zero(str(file)), workers)
+    listener = (
+        socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0]) if rank == 0 else None
+    )
+    leader, port = broadcast_from_rank_zero(listener and listener.getsockname()[:2])
+    return TCPStore(
+        leader, port, workers, rank == 0, master_listen_fd=listener.detach() if listener else None
+    )
 
 
 def _keep_to_interface_of(host: str) -> None:
