@@ -31,7 +31,7 @@ spec:
     mode: token
   enableInTreeAutoscaling: true
   autoscalerOptions:
-    version: v2  # it publishes how far the cluster may grow, which drsweep plans with
+    version: v2
     idleTimeoutSeconds: 300
   headGroupSpec:
     rayStartParams:

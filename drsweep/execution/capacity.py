@@ -7,9 +7,11 @@ import ray
 
 from drsweep.config.sweep_file import Resources
 from drsweep.errors import InputError
+from drsweep.execution.autoscaling import autoscaler_config
 from drsweep.execution.job import Allocation
+from drsweep.options import Json
 
-_UNLIMITED_NODES = 64  # stands in for a node type that has no max_workers
+_MOST_NODES = 1000  # KubeRay's default is two billion
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,18 @@ def present_nodes() -> list[Nodes]:
 
 
 def possible_nodes() -> list[Nodes]:
-    """What the autoscaler may start. Empty for a cluster of a fixed size."""
-    from ray._private.state import state  # Ray Data reads it the same way; there is no public call
+    """What the autoscaler may start, with the head. Empty for a cluster of a fixed size."""
+    config = autoscaler_config()
+    return nodes_allowed_by(config) if config else []
 
-    config = state.get_cluster_config()
-    return [
-        Nodes(
-            group.max_count if group.max_count >= 0 else _UNLIMITED_NODES,
-            group.resources.get("CPU", 0),
-            group.resources.get("GPU", 0),
-        )
-        for group in (config.node_group_configs if config else [])
-        if group.max_count
-    ]
+
+def nodes_allowed_by(config: Json) -> list[Nodes]:
+    most, nodes = min(config.get("max_workers", _MOST_NODES), _MOST_NODES), []
+    for name, kind in config["available_node_types"].items():
+        count = 1 if name == config["head_node_type"] else min(kind.get("max_workers", most), most)
+        resources = kind.get("resources", {})
+        nodes.append(Nodes(count, resources.get("CPU", 0), resources.get("GPU", 0)))
+    return nodes
 
 
 def allocate(wanted: Resources, nodes: list[Nodes], shrink: bool = False) -> Allocation:

@@ -11,6 +11,9 @@ import yaml
 from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
 from ray.autoscaler._private.util import prepare_config, validate_config
 
+from drsweep.config.sweep_file import Resources
+from drsweep.execution.capacity import allocate, nodes_allowed_by
+from drsweep.execution.job import Allocation
 from drsweep.execution.local_ray import local_limits
 
 FOLDER = Path(__file__).parents[2] / "cluster"
@@ -20,6 +23,7 @@ def test_the_aws_file_passes_rays_schema_and_opens_no_port():
     config = yaml.safe_load((FOLDER / "aws.yaml").read_text())
     validate_config(prepare_config(config))
     assert "security_group" not in config["provider"]
+    assert allocate(Resources(workers=4), nodes_allowed_by(config)) == Allocation(4, 1, gpus=1, parallel=2)
 
 
 def test_the_kuberay_manifest_passes_kubernetes_schemas_and_rays_autoscaler():
@@ -31,8 +35,8 @@ def test_the_kuberay_manifest_passes_kubernetes_schemas_and_rays_autoscaler():
     for resource in resources + pods:
         kubernetes_validate.validate(resource, "1.32", strict=True)
     ray_cluster["metadata"]["namespace"] = "default"
-    node_types = _derive_autoscaling_config_from_ray_cr(ray_cluster)["available_node_types"]
-    assert (node_types["gpu"]["resources"]["GPU"], node_types["gpu"]["max_workers"]) == (1, 8)
+    nodes = nodes_allowed_by(_derive_autoscaling_config_from_ray_cr(ray_cluster))
+    assert allocate(Resources(), nodes) == Allocation(1, 1, gpus=1, parallel=8)
 
 
 def test_the_slurm_script_passes_shellcheck():

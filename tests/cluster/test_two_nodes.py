@@ -55,7 +55,7 @@ def laptop(cluster, monkeypatch):
         stop_launcher(store, "study")
 
 
-def test_a_detached_ddp_job_outlives_a_killed_worker_stops_on_request_and_goes_on(cluster, laptop, tmp_path):
+def test_a_detached_ddp_job_outlives_a_killed_worker_and_stops_on_request(cluster, laptop, tmp_path):
     store = open_store(cluster.settings["DRSWEEP_STORE"])
     sweep = write_sweep(tmp_path, base={"epochs": 100_000}, resources={"workers": 2})
     submitted = laptop("launch", sweep, "--detach")
