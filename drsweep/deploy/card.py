@@ -18,7 +18,7 @@ def model_card(entry: Entry, manifest: Manifest) -> str:
     paragraphs = [
         f"# {escaped(str(entry.revision))}, trial {trial.number}",
         " ".join([f"**{DISCLAIMER}**", *map(escaped, manifest.warnings)]),
-        f"A {escaped(run.config['model']['name'])} model with {run.cost.parameters:,} parameters, for photos "
+        f"Model {escaped(run.config['model']['name'])}, with {run.cost.parameters:,} parameters, for photos "
         f"at {run.config['image_size']} px. These are the weights of run {run.id} "
         f"({run_name(run.seed, run.fold)}) after epoch {run.best_epoch} of {run.epochs}, the best by "
         f"validation {metric_name(run.objective)}. `model.json` holds its config, preprocessing, classes and "

@@ -95,6 +95,7 @@ def run_as_job(
         client = _client(address)
         client.submit_job(
             submission_id=job,
+            metadata={"job_name": title},
             entrypoint=shlex.join(["python", "-m", "drsweep", *arguments, "--address", "auto"]),
             runtime_env={"working_dir": str(parcel.folder)},
         )

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
@@ -76,6 +77,7 @@ class Trainer:
         initial_weights: bytes | None = None,
     ) -> None:
         config.check(data.classes)
+        import_module("sklearn.metrics")  # now, or a process's first epoch would seem a second slower
         if config.model.pretrained_weights() and pretrained is None:
             raise ValueError(f'model "{config.model.name}" needs its pretrained weights')
         if device.type == "cpu":

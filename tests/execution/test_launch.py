@@ -8,6 +8,9 @@ import time
 
 import psutil
 
+from drsweep.execution.doctor import versions
+from drsweep.execution.submit import location_arguments
+from drsweep.store import open_store
 from drsweep.store.runs import attempt_files, find_run
 from drsweep.store.sweeps import find_revision
 from tests.execution.conftest import write_sweep
@@ -51,6 +54,26 @@ def test_more_workers_than_the_cluster_has_stores_no_sweep(drsweep, ray_cluster,
     assert result.code == 2
     assert "has room for" in result.err
     assert store.children("sweeps") == []
+
+
+def test_a_job_that_cannot_see_its_submitters_store_does_no_work(drsweep, tmp_path):
+    with location_arguments(open_store(str(tmp_path / "laptop")), None) as (*_, option, probe):
+        result = drsweep("launch", write_sweep(tmp_path), "--store", tmp_path / "head", option, probe)
+    assert (result.code, "cannot see the store" in result.err) == (2, True)
+    assert not (tmp_path / "head").exists()
+
+
+def test_doctor_names_what_is_wrong_with_its_fix(drsweep, tmp_path, monkeypatch):
+    assert drsweep("doctor", "--store", tmp_path / "store").code == 0
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("DRSWEEP_CACHE", str(tmp_path / "file" / "cache"))
+    other = json.dumps(versions() | {"torch": "1.0"})
+    result = drsweep("doctor", "--store", tmp_path / "file" / "store", "--submitter", other)
+    problems = [line for line in result.out.splitlines() if line.startswith("problem")]
+    assert result.code == 1
+    assert all(
+        fix in line for fix, line in zip(["--store", "DRSWEEP_CACHE", "torch: 1.0"], problems, strict=True)
+    )
 
 
 def test_a_killed_launch_leaves_nothing_running_and_ends_with_the_same_weights(
