@@ -36,5 +36,5 @@ def _config_on_head(gcs_port: str) -> Json | None:
         from ray.autoscaler._private.kuberay.autoscaling_config import AutoscalingConfigProducer
 
         with suppress(OSError):  # KubeRay lets the head read its RayCluster only if autoscaling is on
-            return AutoscalingConfigProducer(os.environ["RAY_CLUSTER_NAME"], _NAMESPACE.read_text())()
+            return dict(AutoscalingConfigProducer(os.environ["RAY_CLUSTER_NAME"], _NAMESPACE.read_text())())
     return None
