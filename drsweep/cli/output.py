@@ -11,6 +11,7 @@ from rich.table import Table
 
 from drsweep.errors import InputError
 from drsweep.paths import expanded
+from drsweep.staging import replacing
 
 
 @contextmanager
@@ -23,13 +24,8 @@ def output_file(path: Path) -> Iterator[BinaryIO]:
             return
         target = expanded(path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        staged = target.with_name(f".{target.name}.{os.getpid()}")
-        try:
-            with staged.open("wb") as file:
-                yield file
-            staged.replace(target)
-        finally:
-            staged.unlink(missing_ok=True)
+        with replacing(target, target.with_name(f".{target.name}.{os.getpid()}")) as file:
+            yield file
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another path.") from None
 

@@ -20,7 +20,7 @@ _PHOTOS = 2
 def check_plugins(configs: Iterable[tuple[RunConfig, Classes]]) -> None:
     models: dict[str, tuple[RunConfig, Task]] = {}
     for config, classes in configs:
-        task = Task(1 if config.loss.regression else len(classes), config.image_size)
+        task = Task(config.loss.output_count(len(classes)), config.image_size)
         if PLUGINS.owns(config.loss):
             _check_loss(config, task, len(classes))
         if PLUGINS.owns(config.model):

@@ -19,7 +19,7 @@ class TrainedNetwork:
     ) -> None:
         self.config, self._classes, self._thresholds = config, classes, thresholds
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._network = config.model.build(Task(1 if config.loss.regression else classes, config.image_size))
+        self._network = config.model.build(Task(config.loss.output_count(classes), config.image_size))
         self._network.load_state_dict(safetensors.torch.load(weights))
         self._network.to(self._device).eval()
 

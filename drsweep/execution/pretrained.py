@@ -14,6 +14,7 @@ from drsweep.hub.load import cache_folder
 from drsweep.models.base import Model, Pretrained
 from drsweep.models.libraries import Headless, Misfit
 from drsweep.paths import expanded
+from drsweep.staging import replacing
 from drsweep.store import MissingKey, Store, StoreError
 from drsweep.store.records import Record
 from drsweep.training.saving import encode_weights
@@ -63,18 +64,16 @@ def local_pretrained(store: Store, digest: str) -> Path:
         raise StoreError(f"{error} Launch again, which fetches these pretrained weights anew.") from None
     if _digest_of(content) != digest:
         raise StoreError(f"{store}/{_key(digest)} is damaged. Delete it and launch again.")
-    unfinished = copy.with_suffix(f".{uuid.uuid4().hex}")
     try:
         copy.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.write_bytes(content)
+        with replacing(copy, copy.with_suffix(f".{uuid.uuid4().hex}")) as file:
+            file.write(content)
     except OSError as error:
-        if unfinished.exists():
-            unfinished.unlink()
         raise DrsweepError(
             f"The cache at {cache_folder()} cannot be written: {error.strerror}. "
             "Free some space, or set DRSWEEP_CACHE to another folder."
         ) from None
-    return unfinished.replace(copy)
+    return copy
 
 
 def _file_of(source: Pretrained, relative_to: Path) -> Path | None:

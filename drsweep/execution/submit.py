@@ -6,7 +6,6 @@ import shlex
 import shutil
 import tempfile
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,12 +64,8 @@ def location_arguments(store: Store, data: str | None) -> Iterator[list[str]]:
         yield arguments
         return
     store.check_writable()
-    probe = f"probe-{uuid.uuid4().hex}"
-    store.write(probe, b"")
-    try:
+    with store.probe() as probe:
         yield [*arguments, "--probe", probe]
-    finally:
-        store.delete(probe)
 
 
 def check_probe(store: Store, probe: str | None) -> None:

@@ -1,7 +1,6 @@
 """Checking that every node of a cluster sees the same store and data as the driver."""
 
 import socket
-import uuid
 from typing import Any
 
 import ray
@@ -24,13 +23,9 @@ def check_shared(store: Store, data: str | None, future_worker: dict[str, float]
     if not placements:
         return
     raw = open_store(data) if data else None
-    probe = f"probe-{uuid.uuid4().hex}"
-    store.write(probe, b"")
-    try:
+    with store.probe() as probe:
         look, listing = ray.remote(_problem_here), raw.children() if raw else []
         problems = ray.get([look.options(**where).remote(store, probe, raw, listing) for where in placements])
-    finally:
-        store.delete(probe)
     if problem := next(filter(None, problems), None):
         raise InputError(problem)
 

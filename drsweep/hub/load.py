@@ -6,8 +6,7 @@ import json
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +22,7 @@ from drsweep.hub.photos import SPLITS
 from drsweep.hub.pixels import resized
 from drsweep.hub.spec import VERSION
 from drsweep.paths import expanded
+from drsweep.staging import replacing
 from drsweep.store import MissingKey, Store, StoreError
 from drsweep.store.hubs import HubRecord, Shard, SplitName, hub_folder
 
@@ -157,13 +157,6 @@ def _write(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def _replacing(path: Path) -> AbstractContextManager[BinaryIO]:
     """Trials that have the old file mapped keep it. The caller holds the hub's lock."""
-    unfinished = path.with_suffix(".unfinished")
-    try:
-        with unfinished.open("wb") as file:
-            yield file
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    return replacing(path, path.with_suffix(".unfinished"))

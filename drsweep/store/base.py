@@ -3,7 +3,8 @@
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from drsweep.errors import DrsweepError, InputError
@@ -65,12 +66,20 @@ class Store(ABC):
     def read_many(self, keys: Iterable[str]) -> list[bytes]:
         return [self.read(key) for key in keys]
 
-    def check_writable(self) -> None:
-        probe = f"probe-{uuid.uuid4().hex}"
+    @contextmanager
+    def probe(self) -> Iterator[str]:
+        """A key that exists only inside the block, by which others can prove that they see this store."""
+        key = f"probe-{uuid.uuid4().hex}"
+        self.write(key, b"")
         try:
-            self.write(probe, b"")
-            self.read(probe)
-            self.delete(probe)
+            yield key
+        finally:
+            self.delete(key)
+
+    def check_writable(self) -> None:
+        try:
+            with self.probe() as key:
+                self.read(key)
         except StoreError as error:
             raise InputError(f"The store cannot be written: {error} Choose another with --store.") from None
 

@@ -85,7 +85,7 @@ class Trainer:
         self._config, self._data, self._seed, self._objective = config, data, seed, objective
         self._device, self._workers = device, Workers(device)
         self._sampler = Sampler(config, data, seed)
-        task = Task(1 if config.loss.regression else len(data.classes), config.image_size, pretrained)
+        task = Task(config.loss.output_count(len(data.classes)), config.image_size, pretrained)
         with self._seeded(epoch=0, rank=0):
             self._network = network = Network(config, task, device, self._workers, initial_weights)
         self._parallel = self._workers.in_parallel(network.trained)

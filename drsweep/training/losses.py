@@ -14,6 +14,9 @@ class Loss(Component, kind="loss"):
     regression: ClassVar[bool] = False
     """The network has one output, the grade, which thresholds fitted on validation cut into classes."""
 
+    def output_count(self, classes: int) -> int:
+        return 1 if self.regression else classes
+
     def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """N losses, from N×outputs and N labels. The loop weights and averages them over all workers."""
         raise NotImplementedError(f'loss "{self.name}" has no per_photo method')

@@ -1,0 +1,17 @@
+"""Writing a file so that nobody sees half of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: Path, staged: Path) -> Iterator[BinaryIO]:
+    """Writes to `staged`, which no other writer may be using, and moves it to `path` once it is whole."""
+    try:
+        with staged.open("wb") as file:
+            yield file
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
