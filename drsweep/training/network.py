@@ -16,6 +16,7 @@ from drsweep.models.cost import counting_multiply_adds
 from drsweep.training.augment import Augment
 from drsweep.training.config import TRAINING_VERSION, RunConfig
 from drsweep.training.data import Photos, Rows
+from drsweep.training.dense import convolutions_are_faster, convolve_dense_layers
 from drsweep.training.feed import Feed, as_input, computed_once, photo_feed
 from drsweep.training.workers import Workers
 
@@ -48,6 +49,8 @@ class Network:
                 _start_from(whole, safetensors.torch.load(initial_weights), task.outputs)
             self.whole: nn.Module = whole.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
             self.multiply_adds = self._try_one_photo()
+        if device.type == "cpu" and convolutions_are_faster():
+            convolve_dense_layers(whole)
         self._shares_features = initial_weights is None  # else the backbone is no longer what its name says
         self._frozen = whole.backbone if isinstance(whole, Classifier) and whole.frozen else None
         self.trained = whole if self._frozen is None else whole.get_submodule("head")

@@ -1,0 +1,43 @@
+import copy
+
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from drsweep.training.dense import convolve_dense_layers
+
+SHAPES = [(3,), (512,), (32, 17), (4, 8, 16), (33, 17)]
+
+
+@given(st.sampled_from(SHAPES), st.integers(1, 40), st.integers(1, 40), st.booleans(), st.booleans())
+def test_a_convolved_layer_has_the_values_gradients_and_names_of_a_plain_one(
+    rows, inputs, outputs, bias, strided
+):
+    torch.manual_seed(inputs)
+    plain = nn.Linear(inputs, outputs, bias)
+    convolve_dense_layers(convolved := copy.deepcopy(plain))
+    features = (torch.randn(inputs, *rows).movedim(0, -1) if strided else torch.randn(*rows, inputs)).detach()
+    features.requires_grad_()
+
+    def through(layer):
+        result = layer(features)
+        gradients = torch.autograd.grad(result.square().mean(), [features, *layer.parameters()])
+        return result.view(-1), gradients, layer.state_dict()  # models view what a dense layer gives
+
+    torch.testing.assert_close(through(convolved), through(plain))
+
+
+def test_only_plain_layers_with_many_rows_are_convolved():
+    class OwnLinear(nn.Linear):
+        pass
+
+    plain, own = nn.Linear(4, 4), OwnLinear(4, 4)
+    convolve_dense_layers(nn.Sequential(plain, own))
+
+    def convolves(layer, rows):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            layer(torch.zeros(rows, 4))
+        return any("conv" in event.name for event in profile.events())
+
+    assert [convolves(plain, 512), convolves(plain, 64), convolves(own, 512)] == [True, False, False]
