@@ -9,6 +9,7 @@ Shapes: L steps, B photos, K directions, N states, D channels. Time comes first,
 contiguous block, and channels come last, where the broadcasts vectorise.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 # State values in a chunk. On a CPU a chunk should stay in the cache; on a GPU it should fill the kernels.
-CHUNK_VALUES = {"cpu": 1 << 19, "cuda": 1 << 26}
+CHUNK_VALUES = {"cpu": 1 << 18, "cuda": 1 << 26}
 FEWEST_CHUNK_STEPS = 8
 
 
@@ -77,7 +78,8 @@ class _Chunks:
     """Runs the recurrence a span of steps at a time, in two buffers that every span reuses."""
 
     def __init__(self, u: Tensor, delta: Tensor, a: Tensor, b: Tensor) -> None:
-        self._u, self._delta, self._a, self._b = u.unsqueeze(-2), delta.unsqueeze(-2), a, b.unsqueeze(-1)
+        self._u, self._delta, self._b = u.unsqueeze(-2), delta.unsqueeze(-2), b.unsqueeze(-1)
+        self._a_in_base_2 = a / math.log(2)  # exp2 is faster than exp
         self.state_shape = torch.Size((u.shape[1], *a.shape))
         values = CHUNK_VALUES.get(u.device.type, CHUNK_VALUES["cuda"])
         steps = min(len(u), max(FEWEST_CHUNK_STEPS, values // self.state_shape.numel()))
@@ -89,7 +91,7 @@ class _Chunks:
     def run(self, span: slice, before: Tensor) -> tuple[Tensor, Tensor]:
         """The decay and the state at each step of the span."""
         steps = len(self._u[span])
-        decay = torch.mul(self._delta[span], self._a, out=self.decay[:steps]).exp_()
+        decay = torch.mul(self._delta[span], self._a_in_base_2, out=self.decay[:steps]).exp2_()
         states = torch.mul(self._b[span], self._u[span], out=self.states[:steps])
         for state, kept in zip(self._state_steps[:steps], self.decay_steps, strict=False):
             before = state.addcmul_(kept, before)
