@@ -1,5 +1,7 @@
 """The `drsweep` command."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -50,6 +52,7 @@ def _top(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or Python ends by searching all of torch and Ray for garbage
     try:
         app(arguments, prog_name="drsweep")
     except DrsweepError as error:

@@ -65,7 +65,13 @@ def _start(on_exit: ExitStack) -> str:
     others = set(psutil.Process().children(recursive=True))
     with private_start():
         context = ray.init(
-            address="local", dashboard_host="127.0.0.1", runtime_env=runtime_env, **local_limits(), **_QUIET
+            address="local",
+            dashboard_host="127.0.0.1",
+            runtime_env=runtime_env,
+            # Workers that Ray starts in advance lack the runtime_env, so it would never use them.
+            _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
+            **local_limits(),
+            **_QUIET,
         )
     on_exit.enter_context(watching(set(psutil.Process().children(recursive=True)) - others))
     return f"Ray dashboard: http://{context.dashboard_url} (its token is in {token_hint()})"

@@ -57,6 +57,10 @@ class Coordinator:
     def trials(self) -> list[Trial]:
         return self._ledger.trials
 
+    @property
+    def prunes(self) -> bool:
+        return self._sweep.strategy.prunes(self._sweep.space)
+
     def has_work(self) -> bool:
         job = self._ledger.next_job(self._may_search())
         if job:

@@ -6,9 +6,10 @@ stays fit for reuse, and Train gives its workers back, which it does not when a 
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -16,6 +17,8 @@ from ray.exceptions import RayActorError
 
 from drsweep.execution.cluster import on_this_node
 from drsweep.execution.job import Curve, Report
+
+_SECONDS_BETWEEN_QUESTIONS = 2.0
 
 
 class Mailbox:
@@ -38,8 +41,11 @@ class Mailbox:
 
 
 @contextmanager
-def serve(decide: Report, on_error: Callable[[Exception], None]) -> Iterator[Report]:
-    """Gives a function that works like `decide` from any worker."""
+def serve(decide: Report, on_error: Callable[[Exception], None], every_epoch: bool) -> Iterator[Report]:
+    """Gives a function that works like `decide` from any worker.
+
+    Only pruning needs to hear `every_epoch`. Otherwise short epochs go on without waiting for the driver.
+    """
     mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=on_this_node()).remote()
     closing = threading.Event()
 
@@ -56,15 +62,25 @@ def serve(decide: Report, on_error: Callable[[Exception], None]) -> Iterator[Rep
     clerk = threading.Thread(target=answer_questions, daemon=True)
     clerk.start()
     try:
-        yield partial(_ask, mailbox)
+        yield _Asker(mailbox, 0 if every_epoch else _SECONDS_BETWEEN_QUESTIONS)
     finally:
         closing.set()
         ray.kill(mailbox)
         clerk.join(10)
 
 
-def _ask(mailbox: Any, run: str, curve: Curve) -> bool:
-    try:
-        return bool(ray.get(mailbox.ask.remote(run, curve)))
-    except RayActorError:
-        return False  # the driver is gone
+@dataclass
+class _Asker:
+    mailbox: Any
+    seconds_between: float
+    last_run: str | None = None
+    next_question: float = 0.0
+
+    def __call__(self, run: str, curve: Curve) -> bool:
+        if run == self.last_run and time.monotonic() < self.next_question:
+            return True
+        self.last_run, self.next_question = run, time.monotonic() + self.seconds_between
+        try:
+            return bool(ray.get(self.mailbox.ask.remote(run, curve)))
+        except RayActorError:
+            return False  # the driver is gone

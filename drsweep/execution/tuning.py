@@ -7,16 +7,18 @@ import time
 import traceback
 import warnings
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
 from drsweep.execution.cluster import this_node_resource
-from drsweep.execution.coordinator import Coordinator
 from drsweep.execution.job import Allocation, Job, Outcome, Report, crash
 from drsweep.execution.mailbox import serve
+
+if TYPE_CHECKING:  # it imports torch, which an actor that only drives Ray Train has no use for
+    from drsweep.execution.coordinator import Coordinator
 
 _CRASHED = "the run crashed:\n"
 _TUNE_SETTINGS = {
@@ -28,7 +30,7 @@ _TUNE_SETTINGS = {
 }
 
 
-def run_on_tune(coordinator: Coordinator, allocation: Allocation) -> None:
+def run_on_tune(coordinator: "Coordinator", allocation: Allocation) -> None:
     os.environ.update(_TUNE_SETTINGS)
     for name in ("ray.tune", "ray.air", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -39,7 +41,7 @@ def run_on_tune(coordinator: Coordinator, allocation: Allocation) -> None:
         bundle = {this_node_resource(): 0.001}
     bridge = _Bridge(coordinator)
     with (
-        serve(coordinator.on_epoch, bridge.errors.append) as report,
+        serve(coordinator.on_epoch, bridge.errors.append, every_epoch=coordinator.prunes) as report,
         tempfile.TemporaryDirectory(prefix="drsweep-tune-") as scratch,
         warnings.catch_warnings(action="ignore"),
     ):
@@ -101,7 +103,7 @@ class _GraceIsOver(Exception):
 class _Bridge:
     """Tune copies and pickles its searcher and callbacks. Through this, they still share one coordinator."""
 
-    def __init__(self, coordinator: Coordinator) -> None:
+    def __init__(self, coordinator: "Coordinator") -> None:
         self.coordinator = coordinator
         self.errors: list[Exception] = []
 
