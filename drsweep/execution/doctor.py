@@ -132,10 +132,11 @@ def _cluster(store: Store, data: str | None, machines: list[Machine]) -> Iterato
     yield Finding("ok", "cluster", f"Nodes: {len(nodes)}.{growth}")
     look: Any = ray.remote(num_cpus=0, max_calls=1)(this_machine)
     asked = {
-        node["NodeName"]: look.options(
+        name: look.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        ).remote(node["NodeName"], node["Resources"].get("CPU", 0))
+        ).remote(name, node["Resources"].get("CPU", 0))
         for node in nodes
+        for name in [f"{node['NodeName']} {node['NodeID'][:6]}"]  # nodes on one machine share a name
     }
     for name, answer in asked.items():
         try:

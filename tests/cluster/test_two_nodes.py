@@ -95,6 +95,11 @@ def test_a_job_is_followed_to_its_leaderboard(laptop, tmp_path):
     assert [row["rank"] for row in rows] == [1, 2]
 
 
+def test_doctor_looks_at_each_node_though_they_share_a_name(laptop):
+    said = laptop("doctor").stdout
+    assert all(cache in said for cache in ("cache-1", "cache-2")), said
+
+
 def test_a_wrong_token_is_named(laptop):
     refused = laptop("doctor", RAY_AUTH_TOKEN="not-the-token")
     assert refused.returncode == 2
