@@ -5,6 +5,9 @@ undefined (precision, when the class is never predicted), it counts with the wor
 a class never pays.
 """
 
+from collections.abc import Iterable
+from statistics import fmean
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -47,6 +50,13 @@ def score(labels: Labels, predicted: Labels, probabilities: NDArray[np.floating]
         if (cut := classes.referable_from) is not None:
             scores |= _referable_scores(between_grades, cut, _auc(grades >= cut, chances[:, cut:].sum(1)))
     return {name: scores[name] for name in available_metrics(classes)}
+
+
+def mean_score(scores: Iterable[float | None]) -> float | None:
+    """Undefined if any is: the mean of the rest would be of other runs than it claims."""
+    given = list(scores)
+    defined = [score for score in given if score is not None]
+    return fmean(defined) if defined and len(defined) == len(given) else None
 
 
 def majority_scores(train_counts: ArrayLike, split_counts: ArrayLike, classes: Classes) -> Scores:

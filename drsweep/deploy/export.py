@@ -14,6 +14,7 @@ from drsweep.results.entries import Entry
 from drsweep.results.inspection import find_trial
 from drsweep.results.leaderboard import build_leaderboard
 from drsweep.results.privacy import config_without_paths
+from drsweep.results.winner import winners
 from drsweep.results.wording import hub_warnings
 from drsweep.store.hubs import read_hub
 from drsweep.store.plugins import read_plugin
@@ -26,8 +27,7 @@ def choose_entry(revision: Revision, number: int | None) -> Entry:
         entry = Entry(revision, find_trial(revision, number))
     else:
         board = build_leaderboard([revision], top=1)
-        picks = [table.pick for table in board.tables if table.pick]
-        leaders = picks[-1:] or [entry for entry in board.entries if entry.rank == 1]
+        leaders = winners(board.entries, board.tables)
         if len(leaders) != 1:
             why = "its hubs have different validation photos" if leaders else "no trial has a score"
             raise InputError(f"{revision} has no winner, as {why}. Choose with --trial.")

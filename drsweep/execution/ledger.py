@@ -5,13 +5,13 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import product
-from statistics import fmean
 from typing import Any
 
 from drsweep.config.parse import OptionError
 from drsweep.errors import InputError
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.job import Curve, Job, Outcome
+from drsweep.metrics import mean_score
 from drsweep.options import Json
 from drsweep.search.axes import value_at
 from drsweep.search.confirm import confirmation_table, propose_confirmation
@@ -166,8 +166,7 @@ class Ledger:
         scores: dict[str, float | None] = records[0].cost.model_dump()
         for name in self._space.objectives:
             if name not in scores:
-                values = [value for record in records if (value := record.val[name]) is not None]
-                scores[name] = fmean(values) if len(values) == len(records) else None
+                scores[name] = mean_score(record.val[name] for record in records)
         return scores
 
     def _end(self, trial: Trial, status: Status, **changes: Any) -> None:

@@ -32,6 +32,8 @@ class External:
 class Row:
     entry: Entry
     label: str | None = None
+    estimates: dict[Split, Estimate | None] = field(default_factory=dict)
+    """Of its own score in the first objective. Empty for a trial without one."""
     comparisons: dict[Split, Comparison] = field(default_factory=dict)
     """With the table's reference. Empty for the reference itself, and for a trial without a score."""
     by_source: dict[Split, dict[str, float | None]] = field(default_factory=dict)

@@ -67,6 +67,9 @@ class Evidence:
         terms = [(weight, self._sample(entry)) for entry, weight in weights.items()]
         return _comparison(contrast(terms, self._bootstraps[photos].patients))
 
+    def score(self, entry: Entry) -> Estimate | None:
+        return self.contrast({entry: 1}).estimate
+
     def by_source(self, entry: Entry) -> dict[str, float | None]:
         """The mean over the seeds on each source's photos. Empty for a hub of one source."""
         if len(entry.hub.sources) < 2 or not entry.completed:

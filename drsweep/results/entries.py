@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import fmean, stdev
 from typing import Literal
 
-from drsweep.metrics import COSTS
+from drsweep.metrics import COSTS, mean_score
 from drsweep.options import Json
 from drsweep.results.privacy import config_without_paths, reason_without_paths
 from drsweep.store.hubs import HubSummary
@@ -65,22 +65,19 @@ class Entry:
             return self.trial.scores[name]
         return getattr(self.runs[0].cost, name) if name in COSTS else self.mean("val", name)
 
-    def run_scores(self, split: Split, metric: str) -> list[float]:
-        """Empty if any run leaves the metric undefined."""
-        scores = [(run.val if split == "val" else run.test).get(metric) for run in self.runs]
-        defined = [score for score in scores if score is not None]
-        return defined if len(defined) == len(scores) else []
-
     def mean(self, split: Split, metric: str) -> float | None:
-        scores = self.run_scores(split, metric)
-        return fmean(scores) if scores else None
+        return mean_score(self._run_scores(split, metric))
 
     def spread(self, split: Split, metric: str) -> float | None:
         """The standard deviation between seeds or, under cross-validation, between the folds' means."""
-        scores, folds = self.run_scores(split, metric), self.trial.folds
-        if scores and folds > 1:
-            scores = [fmean(scores[fold::folds]) for fold in range(folds)]
-        return stdev(scores) if len(scores) > 1 else None
+        scores, folds = self._run_scores(split, metric), self.trial.folds
+        if folds > 1:
+            scores = [mean_score(scores[fold::folds]) for fold in range(folds)]
+        defined = [score for score in scores if score is not None]
+        return stdev(defined) if len(defined) == len(scores) > 1 else None
+
+    def _run_scores(self, split: Split, metric: str) -> list[float | None]:
+        return [(run.val if split == "val" else run.test).get(metric) for run in self.runs]
 
     @property
     def train_seconds(self) -> float | None:

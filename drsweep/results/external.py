@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
 
+from drsweep.metrics import mean_score
 from drsweep.results.board import External, Table
 from drsweep.results.comparisons import Evidence, judge
 from drsweep.results.entries import Entry
 from drsweep.store.evaluations import Evaluation, evaluations_of
 from drsweep.store.predictions import Predictions, predictions_at
-from drsweep.store.records import Scores
 from drsweep.store.sweeps import Revision
 
 
@@ -48,13 +47,7 @@ def _add_to(table: Table, evidence: _ExternalEvidence) -> None:
         found = evidence.differences(others, table.reference)
         compared = dict(zip(others, judge([found[entry] for entry in others], evidence.metric), strict=True))
     for row in rows:
-        evaluation, interval = evidence.evaluations[row.entry], evidence.contrast({row.entry: 1})
-        scores = _means([evaluation.scores[run] for run in row.entry.trial.runs])
-        row.external[evaluation.name] = External(
-            evaluation, scores, interval.estimate, compared.get(row.entry)
-        )
-
-
-def _means(runs: Sequence[Scores]) -> Scores:
-    defined = {name: [value for run in runs if (value := run[name]) is not None] for name in runs[0]}
-    return {name: fmean(values) if len(values) == len(runs) else None for name, values in defined.items()}
+        evaluation, estimate = evidence.evaluations[row.entry], evidence.score(row.entry)
+        runs = [evaluation.scores[run] for run in row.entry.trial.runs]
+        scores = {name: mean_score(run[name] for run in runs) for name in runs[0]}
+        row.external[evaluation.name] = External(evaluation, scores, estimate, compared.get(row.entry))

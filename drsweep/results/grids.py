@@ -77,7 +77,12 @@ class _TrialGrid:
         if board.split != "val":
             shown = [("val", name) for name in board.objectives if name not in COSTS] + shown
         remarks = self._column("scores", "note", [self._remarks(row) for row in self.table.rows])
-        return [*(self._score(split, metric) for split, metric in shown), remarks]
+        columns = [self._score(split, metric) for split, metric in shown]
+        if board.split == "test" and self.table.kind != "ladder":
+            bounds = [wording.bounds_text(row.estimates.get("test")) for row in self.table.rows]
+            interval = self._column("scores", "95% interval", bounds, True)
+            columns.insert(shown.index(("test", board.metric)) + 1, interval)
+        return [*columns, remarks]
 
     def _score(self, split: Split, metric: str) -> Column:
         means = [entry.mean(split, metric) for entry in self.entries]

@@ -10,6 +10,7 @@ from drsweep.results.axes import flatten, varying
 from drsweep.results.board import Effect, Leaderboard, Row, Table
 from drsweep.results.comparisons import Comparison
 from drsweep.results.entries import Entry, Split
+from drsweep.results.statistics import Estimate
 from drsweep.store.hubs import HubSummary
 
 Columns = dict[str, list[object]]
@@ -27,7 +28,7 @@ def trial_records(board: Leaderboard) -> list[Json]:
             "config": entry.config,
             "seeds": entry.trial.seeds,
             "runs": entry.trial.runs,
-            **_scores(board, entry),
+            **_scores(board, places[entry][0][1]),
             **_external(board, places[entry][0][1]),
             **_costs(entry),
             **_remarks(entry),
@@ -78,8 +79,9 @@ def _effect_record(board: Leaderboard, table: Table, effect: Effect) -> Json:
 
 def _row_record(board: Leaderboard, table: Table, row: Row, axes: list[str]) -> Json:
     entry, flat = row.entry, flatten(row.entry.config)
-    scores = _scores(board, entry)
-    leading = [f"{split}_{board.metric}{suffix}" for split in board.splits for suffix in ("", "_sd")]
+    scores = _scores(board, row)
+    suffixes = ("", "_sd", "_low", "_high")
+    leading = [f"{split}_{board.metric}{suffix}" for split in board.splits for suffix in suffixes]
     return {
         **_identity(entry),
         **_place(table, row),
@@ -115,21 +117,25 @@ def _identity(entry: Entry) -> Json:
     return {"rank": entry.rank, "sweep": str(entry.revision), "trial": trial.number, "status": trial.status}
 
 
-def _scores(board: Leaderboard, entry: Entry) -> Json:
-    scores = {}
+def _scores(board: Leaderboard, row: Row) -> Json:
+    entry, scores = row.entry, {}
     for split in board.splits:
         for metric in available_metrics(entry.hub.classes):
             scores[f"{split}_{metric}"] = entry.mean(split, metric)
             if metric in board.objectives:
                 scores[f"{split}_{metric}_sd"] = entry.spread(split, metric)
+        scores |= _bounds(f"{split}_{board.metric}", row.estimates.get(split))
     return scores
+
+
+def _bounds(name: str, estimate: Estimate | None) -> Json:
+    return {f"{name}_low": estimate and estimate.low, f"{name}_high": estimate and estimate.high}
 
 
 def _external(board: Leaderboard, row: Row) -> Json:
     values: Json = {}
     for name, each in row.external.items():
-        low, high = (each.estimate.low, each.estimate.high) if each.estimate else (None, None)
-        own = {**each.scores, f"{board.metric}_low": low, f"{board.metric}_high": high}
+        own = each.scores | _bounds(board.metric, each.estimate)
         own |= {
             key.removeprefix("test_"): value for key, value in _comparison("test", each.comparison).items()
         }

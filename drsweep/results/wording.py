@@ -51,8 +51,12 @@ def interval_text(estimate: Estimate) -> str:
     return f"{estimate.value:+z.3f} [{estimate.low:+z.3f}, {estimate.high:+z.3f}]"
 
 
+def bounds_text(estimate: Estimate | None) -> str:
+    return f"[{estimate.low:z.3f}, {estimate.high:z.3f}]" if estimate else ""
+
+
 def score_with_interval(score: float | None, estimate: Estimate | None) -> str:
-    return score_text(score) + (f" [{estimate.low:z.3f}, {estimate.high:z.3f}]" if estimate else "")
+    return f"{score_text(score)} {bounds_text(estimate)}".rstrip()
 
 
 def p_text(p: float) -> str:
@@ -132,6 +136,8 @@ def table_notes(board: Leaderboard, table: Table) -> list[str]:
         for hub in table.hubs:
             photos = [f"{sum(hub.summary.counts[split]):,} {SPLIT_NAMES[split]}" for split in board.splits]
             notes.append(f"Hub {hub.summary.name} has {' and '.join(photos)} photos.")
+    if any(len(row.entry.trial.seeds) == 1 and row.estimates.get("test") for row in table.rows):
+        notes.append(_CAVEATS[comparisons.ONE_SEED])
     notes += [_evaluation_note(each.evaluation) for row in table.rows for each in row.external.values()]
     notes += comparison_notes(board, [row.comparisons.get(board.split) for row in table.rows])
     if any(entry.pareto for entry in entries):

@@ -42,6 +42,17 @@ def test_a_score_is_the_mean_over_seeds_with_its_spread(sweeps, rows):
     assert (row["val_qwk"], row["val_qwk_sd"]) == pytest.approx((mean(scores), stdev(scores)))
 
 
+def test_a_lone_trials_score_has_the_interval_of_its_photos(store, rows, leaderboard):
+    Sweep(store, objectives=("accuracy",), hubs=[Hub(photos=2000)]).add()
+    (row,) = rows(store, "--test")
+    accuracy, low, high = (row[f"test_accuracy{suffix}"] for suffix in ("", "_low", "_high"))
+    binomial = 1.96 * (accuracy * (1 - accuracy) / 2000) ** 0.5
+    assert (accuracy - low, high - accuracy) == pytest.approx((binomial, binomial), rel=0.1)
+    printed = leaderboard(store, "--test")
+    assert f"[{low:.3f}, {high:.3f}]" in printed
+    assert "With one seed" in printed
+
+
 def test_an_ablation_is_judged_against_its_reference(sweeps, rows):
     found = {row["tables"][0]["label"]: row for row in rows(sweeps, "parts", "--test")}
     base, worse, same = (found[label]["tables"][0] for label in ("base", "No SE", "Wider"))

@@ -9,6 +9,7 @@ from drsweep.results.board import Leaderboard, Row, Table
 from drsweep.results.comparisons import Comparison, Evidence
 from drsweep.results.entries import Entry
 from drsweep.results.statistics import Estimate
+from drsweep.results.winner import ladder_steps, winners
 from drsweep.results.wording import SPLIT_NAMES, counted, interval_text, metric_name, p_text, score_text
 
 _FINDINGS_SHOWN = 8
@@ -36,20 +37,6 @@ class Answer:
     findings: list[str]
 
 
-def ladder_steps(tables: Sequence[Table]) -> list[tuple[Table, Row]]:
-    """Each decided study, with its pick."""
-    return [
-        (table, row) for table in tables for row in table.rows if row.entry is table.pick and row.entry.rank
-    ]
-
-
-def winner(group: Sequence[Entry], tables: Sequence[Table]) -> Entry:
-    """Where a ladder ended, which need not be its highest score. Otherwise the first in rank."""
-    if steps := ladder_steps(tables):
-        return steps[-1][1].entry
-    return next(entry for entry in group if entry.rank == 1)
-
-
 def differences(board: Leaderboard, tables: Sequence[Table]) -> list[Difference]:
     named = []
     for table in tables:
@@ -74,7 +61,7 @@ def answer(
     board: Leaderboard, group: Sequence[Entry], tables: Sequence[Table], axes: Sequence[str]
 ) -> Answer:
     """`axes` are those that mattered most to a search, if it can tell."""
-    best, state = winner(group, tables), board.sweeps[0].state
+    best, state = winners(group, tables)[0], board.sweeps[0].state
     finished = state is not None and state.phase == "finished"
     if ladder_steps(tables):
         headline = f"The ladder {'ends' if finished else 'stands so far'} at trial {best.trial.number}"

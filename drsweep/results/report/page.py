@@ -18,6 +18,7 @@ from drsweep.results.privacy import config_without_paths
 from drsweep.results.report import findings, search_figures, study_figures, winner_figures
 from drsweep.results.report.drawing import Picture, style
 from drsweep.results.report.importance import importances
+from drsweep.results.winner import winners
 
 _CURVES_IN_COLOUR = 3
 _CHARACTERS_ACROSS = 165
@@ -72,7 +73,7 @@ def _part(board: Leaderboard, group: Sequence[Entry]) -> _Part:
     if not ranked:
         return _Part(hubs, None, "", list(search_figures.learning_curves(board, group, [])))
     tables = [table for table in board.tables if table.hubs[0].summary.val_digest == group[0].hub.val_digest]
-    winner, shares = findings.winner(group, tables), importances(group)
+    winner, shares = winners(group, tables)[0], importances(group)
     references = [table.reference for table in tables[:1] if table.reference and table.reference.rank]
     leaders = list(dict.fromkeys([winner, *references, *ranked[:_CURVES_IN_COLOUR]]))[:_CURVES_IN_COLOUR]
     pictures = [

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from drsweep.results.board import Leaderboard, Table
 from drsweep.results.report.drawing import BLUE, GREY, RED, Picture, new_figure, picture, short
-from drsweep.results.report.findings import differences, ladder_steps
+from drsweep.results.report.findings import differences
+from drsweep.results.winner import ladder_steps
 from drsweep.results.wording import SPLIT_NAMES, interval_text, metric_name
 
 _LINE_INCHES = 0.21
@@ -71,12 +72,14 @@ def ladder_path(board: Leaderboard, tables: Sequence[Table]) -> Iterator[Picture
     )
     for split, colour in zip(board.splits, (BLUE, RED), strict=False):
         scored = [
-            (level, entry) for level, (_, entry) in enumerate(path) if entry.run_scores(split, board.metric)
+            (level, entry, mean)
+            for level, (_, entry) in enumerate(path)
+            if (mean := entry.mean(split, board.metric)) is not None
         ]
         axes.errorbar(
-            [entry.mean(split, board.metric) or 0 for _, entry in scored],
-            [level + 0.12 * (split == "test") for level, _ in scored],
-            xerr=[entry.spread(split, board.metric) or 0 for _, entry in scored],
+            [mean for *_, mean in scored],
+            [level + 0.12 * (split == "test") for level, *_ in scored],
+            xerr=[entry.spread(split, board.metric) or 0 for _, entry, _ in scored],
             fmt="o-",
             color=colour,
             elinewidth=0.8,
