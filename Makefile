@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint check-wheel
+.PHONY: install demo test lint check-wheel bench
 
 install: .venv/installed
 
@@ -31,3 +31,16 @@ check-wheel: install
 	../site/bin/drsweep launch cct --smoke; \
 	../site/bin/drsweep report cct --store drsweep-store/smoke; \
 	../site/bin/drsweep init
+
+# docs/performance.md. About two hours on 2 cores, with nothing else running. DATA is RetinaMNIST's folder.
+DATA ?= $(DRSWEEP_DATA)
+bench: install
+	$(BIN)/python -m benchmarks.cct_step
+	$(BIN)/python -m benchmarks.selective_scan
+	$(BIN)/python -m benchmarks.scheduling
+	$(BIN)/python -m benchmarks.frozen_backbone "$(DATA)"
+	$(BIN)/python -m benchmarks.pruning "$(DATA)"
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; export DRSWEEP_CACHE="$$scratch/cache"; \
+	$(BIN)/python -m benchmarks.hub_scale "$$scratch/hubs"; \
+	$(BIN)/python -m benchmarks.feeding "$$scratch/hubs/store"
+	$(BIN)/python -m benchmarks.grid

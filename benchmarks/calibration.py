@@ -1,6 +1,6 @@
 """Do the verdicts and intervals of `leaderboard --test` keep their promises? A seeded simulation.
 
-    python benchmarks/calibration.py
+    python -m benchmarks.calibration
 
 A simulated grader sees each photo's true grade through noise, and is graded by rounding. The noise has parts
 that belong to the patient (both eyes), the photo, the config and the run. Its size drifts from seed to

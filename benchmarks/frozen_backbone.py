@@ -8,51 +8,50 @@ and each launch has an empty cache. The backbone's weights are random, which cos
 
 import json
 import os
-import subprocess
+import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
+from statistics import median
 
 import timm
 import torch
 
+from benchmarks.timing import ratio, seconds_of_module
 from drsweep.execution.pretrained import store_pretrained
 from drsweep.models.zoo import Timm
 from drsweep.options import Json
 from drsweep.store import open_store
 
+REPEATS = 3
 MODEL: Json = {"backbone": "resnet18", "weights": "weights.pt", "frozen": True}
 
 
-def seconds_of(folder: Path, *arguments: str) -> float:
-    command = [sys.executable, "-m", "drsweep", *arguments, "--store", str(folder / "store")]
-    started = time.perf_counter()
-    environment = os.environ | {"DRSWEEP_CACHE": tempfile.mkdtemp(dir=folder)}
-    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started
-
-
-def sweep_file(folder: Path, runs: int) -> str:
-    rates = [1e-3 * 1.2**run for run in range(runs)]
+def seconds_of_launch(folder: Path, runs: int) -> float:
     sweep = {
         "hub": "retinamnist",
-        "seeds": [runs],  # so that neither sweep finds the other's run in the store
         "base": {"image_size": 128, "epochs": 20, "batch_size": 64, "model": {"name": "timm", **MODEL}},
-        "search": {"strategy": "grid", "axes": {"optimizer.lr": rates}},
+        "search": {"strategy": "grid", "axes": {"optimizer.lr": [1e-3 * 1.2**run for run in range(runs)]}},
     }
-    (file := folder / f"heads-{runs}.yaml").write_text(json.dumps(sweep))
-    return str(file)
+    (folder / "heads.yaml").write_text(json.dumps(sweep))
+    with tempfile.TemporaryDirectory() as fresh:
+        os.environ["DRSWEEP_CACHE"] = f"{fresh}/cache"
+        store = shutil.copytree(folder / "store", f"{fresh}/store")
+        return seconds_of_module("drsweep", "launch", folder / "heads.yaml", "--store", store)
 
 
 def main(data: str) -> None:
+    os.environ["DRSWEEP_DATA"] = data
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         torch.save(timm.create_model(MODEL["backbone"]).state_dict(), folder / MODEL["weights"])
         store_pretrained(Timm(**MODEL), open_store(str(folder / "store")), folder)
-        seconds_of(folder, "prepare", "retinamnist", "--data", data)
-        one, twenty = (seconds_of(folder, "launch", sweep_file(folder, n), "--data", data) for n in (1, 20))
-    print(f"20 runs take {twenty / one:.2f}× the time of 1: {twenty:.1f} s against {one:.1f} s")
+        seconds_of_module("drsweep", "prepare", "retinamnist", "--store", folder / "store")
+        turns = [(seconds_of_launch(folder, 1), seconds_of_launch(folder, 20)) for _ in range(REPEATS)]
+    one, twenty = zip(*turns, strict=True)
+    print(
+        f"20 runs take {ratio(twenty, one)} the time of 1: {median(twenty):.1f} s against {median(one):.1f} s"
+    )
 
 
 if __name__ == "__main__":

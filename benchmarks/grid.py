@@ -1,6 +1,6 @@
 """A grid of CCT runs from the command to the leaderboard, against a bare loop and two Ray scripts.
 
-    python -m benchmarks.grid [--runs 24] [--epochs 20] [--repeats 3] [--against bare_loop ...]
+    python -m benchmarks.grid [--runs 24] [--epochs 30] [--repeats 3] [--against bare_loop ...]
 
 All train the same model on the same phantom photos, which are prepared beforehand. The ways take turns.
 """
@@ -8,10 +8,8 @@ All train the same model on the same phantom photos, which are prepared beforeha
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 from typing import Annotated
@@ -20,21 +18,14 @@ import numpy as np
 import typer
 
 from benchmarks.grid_baselines import BATCH_SIZE, IMAGE_SIZE, WAYS, learning_rates
+from benchmarks.timing import ratio, seconds_of_module
 from drsweep.hub.load import load_hub
 from drsweep.store import open_store
 from drsweep.store.hubs import read_hub
 
 
-def seconds(*arguments: object) -> float:
-    started = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr[-3000:])
-    return time.perf_counter() - started
-
-
 def prepare(folder: Path, runs: int, epochs: int) -> None:
-    seconds("drsweep", "prepare", "phantom", "--store", folder / "hub")
+    seconds_of_module("drsweep", "prepare", "phantom", "--store", folder / "hub")
     store = open_store(str(folder / "hub"))
     splits = load_hub(store, read_hub(store, store.children("hubs")[0]), IMAGE_SIZE)
     arrays = {
@@ -53,7 +44,7 @@ def prepare(folder: Path, runs: int, epochs: int) -> None:
 
 def main(
     runs: int = 24,
-    epochs: int = 20,
+    epochs: int = 30,
     repeats: int = 3,
     against: Annotated[list[str] | None, typer.Option(help="By default all the ways.")] = None,
 ) -> None:
@@ -65,19 +56,19 @@ def main(
         for repeat in range(repeats):
             store = shutil.copytree(folder / "hub", folder / f"store-{repeat}")
             for way, taken in times.items():
-                if way == "drsweep":
-                    taken.append(seconds("drsweep", "launch", folder / "grid.yaml", "--store", store))
-                else:
-                    taken.append(
-                        seconds("benchmarks.grid_baselines", way, folder / "photos.npz", runs, epochs)
-                    )
+                launch = ("drsweep", "launch", folder / "grid.yaml", "--store", store)
+                other = ("benchmarks.grid_baselines", way, folder / "photos.npz", runs, epochs)
+                taken.append(seconds_of_module(*(launch if way == "drsweep" else other)))
                 print(f"{way}: {taken[-1]:.1f} s", file=sys.stderr, flush=True)
     ours = times.pop("drsweep")
     print(f"{runs} runs of {epochs} epochs take drsweep {median(ours):.0f} s")
     for way, theirs in times.items():
-        ratios = [their / our for their, our in zip(theirs, ours, strict=True)]
-        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        print(f"{way}: {median(theirs):.0f} s, {median(ratios):.2f}× drsweep's time ({spread})")
+        verdict = (
+            f"takes {ratio(ours, theirs)} its time"
+            if way == "bare_loop"
+            else f"is {ratio(theirs, ours)} as fast"
+        )
+        print(f"{way}: {median(theirs):.0f} s. drsweep {verdict}")
 
 
 if __name__ == "__main__":

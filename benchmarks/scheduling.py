@@ -11,21 +11,25 @@ import os
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
+from benchmarks.timing import ratio
 from drsweep.config.sweep import Request, load_sweep
 from drsweep.execution.cluster import connect
 from drsweep.execution.launch import launch
 from drsweep.progress import Progress
 from drsweep.store import open_store
 
+REPEATS = 3
 HUB = {"sources": [{"name": "phantom", "patients": 20}], "size": 8, "split": {"val": 0.25, "test": 0.25}}
 BASE = {"image_size": 4, "epochs": 1, "model": {"name": "mlp", "depth": 1, "width": 4}}
 
 
-def wall_and_driver_seconds(folder: Path, trials: int) -> tuple[float, float]:
+def wall_and_driver_seconds(folder: Path, trials: int, turn: int) -> tuple[float, float]:
     rates = [1e-3 * (1 + number / 1e4) for number in range(trials)]
     search = {"strategy": "grid", "axes": {"optimizer.lr": rates}}
-    document = {"name": f"of-{trials}", "hub": "hub.yaml", "seeds": [trials], "base": BASE, "search": search}
+    seed = trials + turn  # so that no sweep finds another's runs in the store
+    document = {"name": f"of-{seed}", "hub": "hub.yaml", "seeds": [seed], "base": BASE, "search": search}
     (folder / "sweep.yaml").write_text(json.dumps(document))
     wall, driver = time.perf_counter(), time.process_time()
     sweep = load_sweep(Request(str(folder / "sweep.yaml")))
@@ -39,11 +43,14 @@ def main() -> None:
         os.environ["DRSWEEP_CACHE"] = str(folder / "cache")
         (folder / "hub.yaml").write_text(json.dumps(HUB))
         with connect(None, Progress()):
-            wall_and_driver_seconds(folder, 2)  # builds the hub
-            few, few_driver = wall_and_driver_seconds(folder, 100)
-            many, many_driver = wall_and_driver_seconds(folder, 1000)
-    each = (many_driver - few_driver) / 900
-    print(f"100 trials: {few:.1f} s. 1,000 trials: {many:.1f} s, {many / few:.1f}× the time")
+            wall_and_driver_seconds(folder, 2, 0)  # builds the hub
+            turns = [
+                (*wall_and_driver_seconds(folder, 100, turn), *wall_and_driver_seconds(folder, 1000, turn))
+                for turn in range(REPEATS)
+            ]
+    few, few_driver, many, many_driver = zip(*turns, strict=True)
+    each = (median(many_driver) - median(few_driver)) / 900
+    print(f"100 trials: {median(few):.1f} s. 1,000 trials: {median(many):.1f} s, {ratio(many, few)} the time")
     print(f"A trial costs the driver {each * 1000:.0f} ms of CPU: runs of 10 s fill {10 / each:.0f} workers")
 
 

@@ -1,14 +1,30 @@
-"""Comparing two ways of doing the same work within one process."""
+"""Timing two ways of doing the same work, and putting their ratio into words."""
 
-from collections.abc import Callable
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
 from statistics import median
 from timeit import timeit
 
 
+def ratio(times: Sequence[float], others: Sequence[float]) -> str:
+    """Turn by turn, so that a drift in the machine's speed touches both sides."""
+    ratios = [own / other for own, other in zip(times, others, strict=True)]
+    return f"{median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 def speedup(ours: Callable[[], object], baseline: Callable[[], object], repeats: int = 5) -> str:
-    """The two take turns, so that a drift in the machine's speed touches both. The first turn warms up."""
+    """Within this process. The first turn warms up."""
     turns = [(timeit(ours, number=1), timeit(baseline, number=1)) for _ in range(repeats + 1)][1:]
-    ratios = [slow / fast for fast, slow in turns]
-    fast, slow = (median(times) * 1000 for times in zip(*turns, strict=True))
-    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    return f"{median(ratios):.2f}× as fast ({spread}), {fast:.0f} ms against {slow:.0f} ms"
+    fast, slow = zip(*turns, strict=True)
+    return f"{ratio(slow, fast)} as fast, {median(fast) * 1000:.0f} ms against {median(slow) * 1000:.0f} ms"
+
+
+def seconds_of_module(*arguments: object) -> float:
+    """Of `python -m`, from the start of the process to its end."""
+    started = time.perf_counter()
+    done = subprocess.run([sys.executable, "-m", *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr[-3000:])
+    return time.perf_counter() - started
