@@ -1,4 +1,4 @@
-"""After each epoch a run tells the driver its scores, and learns whether to go on.
+"""Between epochs a run tells the driver its scores, and learns whether to go on.
 
 Runs stop by this agreement, never from outside: so they save their checkpoint first, a Tune actor
 stays fit for reuse, and Train gives its workers back, which it does not when a scheduler kills its trial.
