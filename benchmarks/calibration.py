@@ -21,7 +21,7 @@ from scipy.special import ndtr
 from drsweep.classes import DR_GRADES
 from drsweep.metrics import Labels
 from drsweep.results.comparisons import Comparison, judge
-from drsweep.results.statistics import Bootstrap, Sample, contrast, differences
+from drsweep.results.statistics import Bootstrap, Estimate, Sample, contrast, differences, own_scores
 from drsweep.results.weighted_metrics import weighted_scores
 from drsweep.store.predictions import Predictions
 
@@ -53,9 +53,12 @@ class Outcome:
     seed_spread: float
     tables_with_a_verdict: float
     coverage: float
+    leader_coverage: float
+    """Of the interval around the leader's own score, which is the one that gets quoted."""
     verdicts_without_floor: float
     """If each config's spread between seeds were taken at face value."""
     coverage_without_floor: float
+    leader_coverage_without_floor: float
 
 
 def population_qwk(error: Floats) -> Floats:
@@ -137,19 +140,30 @@ def compare(
     return dict(zip(others, judge([Comparison(each) for each in estimates], "qwk"), strict=True))
 
 
-def covers(row: Comparison, truth: float) -> bool:
-    return row.estimate is not None and row.estimate.low <= truth <= row.estimate.high
+def score_of_leader(
+    scenario: Scenario, samples: Sequence[Sample], leader: int, floor: bool
+) -> Estimate | None:
+    patients = bootstrap_of(scenario.photos).patients
+    if floor:
+        return own_scores(samples, [patients] * len(samples))[leader]
+    return contrast([(1, samples[leader])], patients)
+
+
+def covers(estimate: Estimate | None, truth: float) -> bool:
+    return estimate is not None and estimate.low <= truth <= estimate.high
 
 
 def equal_configs(scenario: Scenario, tables: int) -> Outcome:
     generator = np.random.default_rng([scenario.photos, scenario.configs])
     simulated = [table(generator, scenario, [ERROR] * scenario.configs) for _ in range(tables)]
 
-    def errors(floor: bool) -> tuple[float, float]:
+    def errors(floor: bool) -> tuple[float, float, float]:
         judged = [compare(scenario, *each, floor).values() for each in simulated]
         verdicts = [any(row.verdict in ("better", "worse") for row in rows) for rows in judged]
-        covered = [covers(row, 0) for rows in judged for row in rows]
-        return float(np.mean(verdicts)), float(np.mean(covered))
+        covered = [covers(row.estimate, 0) for rows in judged for row in rows]
+        truth = true_qwk(scenario, ERROR)
+        leaders = [covers(score_of_leader(scenario, *each, floor), truth) for each in simulated]
+        return float(np.mean(verdicts)), float(np.mean(covered)), float(np.mean(leaders))
 
     variances = [sample.seeds.var(ddof=1) for samples, _ in simulated for sample in samples]
     return Outcome(np.sqrt(np.mean(variances)), *errors(floor=True), *errors(floor=False))
@@ -174,7 +188,7 @@ def one_worse_config(scenario: Scenario, worse_error: float, tables: int) -> tup
         found += leader != 0 and rows[0].verdict == "worse"
         for index, row in rows.items():
             if 0 in (index, leader):
-                covered.append(covers(row, gap if leader == 0 else -gap))
+                covered.append(covers(row.estimate, gap if leader == 0 else -gap))
     return gap, found / tables, float(np.mean(covered))
 
 
@@ -193,13 +207,14 @@ def main() -> None:
     parser.add_argument("--tables", type=int, default=1000, help="simulated tables for each line")
     parser.add_argument("--photos", type=int, nargs="+", default=[100, 2000], help="sizes of the test split")
     arguments = parser.parse_args()
-    print("                                all equal          without the floor   one config worse")
-    print("photos  configs  seed sd   any verdict  coverage  any verdict  coverage  gap found 80%  coverage")
+    equal = "  any verdict  coverage  leader's"
+    print(f"{'':24}{'all equal':>33}{'without the floor':>33}{'one config worse':>25}")
+    print(f"photos  configs  seed sd{equal}{equal}  gap found 80%  coverage")
     for photos in arguments.photos:
         for scenario in (Scenario(photos, seed_drift=0.01), Scenario(photos, seed_drift=0.08)):
             for configs in (scenario.configs, 12):
                 outcome = equal_configs(replace(scenario, configs=configs), arguments.tables)
-                line = "{:6}{:9}{:9.3f}{:14.1%}{:10.1%}{:13.1%}{:10.1%}".format(
+                line = ("{:6}{:9}{:9.3f}" + "{:13.1%}{:10.1%}{:10.1%}" * 2).format(
                     photos, configs, *astuple(outcome)
                 )
                 if configs == scenario.configs:

@@ -15,6 +15,7 @@ from drsweep.results.statistics import (
     contrast,
     differences,
     holm,
+    own_scores,
     verdict,
 )
 from drsweep.results.weighted_metrics import weighted_scores
@@ -67,8 +68,11 @@ class Evidence:
         terms = [(weight, self._sample(entry)) for entry, weight in weights.items()]
         return _comparison(contrast(terms, self._bootstraps[photos].patients))
 
-    def score(self, entry: Entry) -> Estimate | None:
-        return self.contrast({entry: 1}).estimate
+    def scores(self, entries: Sequence[Entry]) -> dict[Entry, Estimate | None]:
+        """One table's rows, each with an interval of its own."""
+        samples = [self._sample(entry) for entry in entries]
+        patients = [self._bootstraps[self.photos(entry)].patients for entry in entries]
+        return dict(zip(entries, own_scores(samples, patients), strict=True))
 
     def by_source(self, entry: Entry) -> dict[str, float | None]:
         """The mean over the seeds on each source's photos. Empty for a hub of one source."""

@@ -46,8 +46,9 @@ def _add_to(table: Table, evidence: _ExternalEvidence) -> None:
     if table.reference and table.reference in evidence.evaluations:
         found = evidence.differences(others, table.reference)
         compared = dict(zip(others, judge([found[entry] for entry in others], evidence.metric), strict=True))
+    estimates = evidence.scores([row.entry for row in rows])
     for row in rows:
-        evaluation, estimate = evidence.evaluations[row.entry], evidence.score(row.entry)
+        evaluation, estimate = evidence.evaluations[row.entry], estimates[row.entry]
         runs = [evaluation.scores[run] for run in row.entry.trial.runs]
         scores = {name: mean_score(run[name] for run in runs) for name in runs[0]}
         row.external[evaluation.name] = External(evaluation, scores, estimate, compared.get(row.entry))

@@ -120,10 +120,11 @@ def _add_effects(tables: Sequence[Table], entries: Sequence[Entry]) -> None:
 
 def _compare(table: Table, evidence: Evidence) -> None:
     split, reference = evidence.split, table.reference
+    scores = evidence.scores([row.entry for row in table.rows if row.entry.rank])
     for row in table.rows:
         row.by_source[split] = evidence.by_source(row.entry)
         if row.entry.rank:
-            row.estimates[split] = evidence.score(row.entry)
+            row.estimates[split] = scores[row.entry]
     if reference and reference.rank:
         rows = [row for row in table.rows if row.entry.rank and row.entry is not reference]
         found = evidence.differences([row.entry for row in rows], reference)

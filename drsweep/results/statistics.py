@@ -1,4 +1,4 @@
-"""Intervals and tests for differences between trials. docs/statistics.md gives the method."""
+"""Intervals and tests for trials' scores and differences. docs/statistics.md gives the method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,6 +59,12 @@ class Bootstrap:
         by_run = [weighted_scores(self.metric, *pair, self.classes) for pair in zip(runs, cycle(weights))]
         scores = np.reshape(by_run, (-1, folds, 1 + RESAMPLES)).mean(1)
         return Sample(seeds=scores[:, 0], resamples=scores[:, 1:].mean(0))
+
+
+def own_scores(samples: Sequence[Sample], patients: Sequence[int]) -> list[Estimate | None]:
+    """Each of a table's rows by itself. Rows may be scored on different photos."""
+    floor = typical_seed_variance(samples)
+    return [contrast([(1, sample)], count, floor) for sample, count in zip(samples, patients, strict=True)]
 
 
 def differences(samples: Sequence[Sample], reference: Sample, patients: int) -> list[Estimate | None]:

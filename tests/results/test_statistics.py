@@ -15,6 +15,7 @@ from drsweep.results.statistics import (
     contrast,
     differences,
     holm,
+    own_scores,
     typical_seed_variance,
 )
 from drsweep.store.predictions import Predictions
@@ -67,6 +68,9 @@ def test_seeds_that_agree_by_chance_get_the_tables_typical_spread():
     usual = [seeds_alone(0.66, 0.70, 0.74)] * 3
     assert contrast([(1, steady), (-1, lucky)], patients=100).p < 0.001
     assert differences([steady, *usual], lucky, patients=100)[0].p > 0.05
+    alone, in_its_table = own_scores([lucky], [100])[0], own_scores([lucky, *usual], [100] * 4)[0]
+    assert alone.low > 0.74
+    assert in_its_table.low < 0.70
 
 
 def test_one_unstable_config_does_not_widen_every_interval():
@@ -94,6 +98,7 @@ def test_equal_configs_rarely_get_a_verdict_and_intervals_cover_the_truth(photos
     outcome = calibration.equal_configs(calibration.Scenario(photos, 0.08, configs), tables)
     assert outcome.tables_with_a_verdict <= 0.06
     assert outcome.coverage >= 0.93
+    assert outcome.leader_coverage >= 0.9  # few tables, and one leader in each
 
 
 def test_a_large_true_gap_is_found():
