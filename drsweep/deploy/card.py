@@ -47,7 +47,9 @@ def model_card(entry: Entry, manifest: Manifest) -> str:
 
 def _scores(entry: Entry) -> str:
     run, repeated = entry.runs[0], len(entry.runs) > 1
-    header = ["", "validation", "test"] + [f"test, mean of {counted(len(entry.runs), 'run')} ± sd"] * repeated
+    between = "folds" if entry.trial.folds > 1 else "seeds"
+    mean = f"test, mean of {counted(len(entry.runs), 'run')} ± sd between {between}"
+    header = ["", "validation", "test"] + [mean] * repeated
     rows = [
         [metric_name(metric), score_text(run.val[metric]), score_text(run.test[metric])]
         + [score_text(entry.mean("test", metric), entry.spread("test", metric))] * repeated

@@ -151,3 +151,4 @@ def test_the_story_in_the_docs_runs_as_written(drsweep, ray_cluster, real_data, 
         len(trial.runs) for trial in find_revision(open_store("drsweep-store"), "attention").trials()
     ] == [5, 5]
     assert len(Path("grades-new.csv").read_text().splitlines()) == 51
+    assert "mean of 5 runs ± sd between folds" in Path("model/README.md").read_text(encoding="utf-8")
