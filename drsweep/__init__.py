@@ -3,4 +3,4 @@
 from drsweep.api import launch, leaderboard
 
 __all__ = ["launch", "leaderboard"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
