@@ -1,5 +1,6 @@
 """What became of every photo of a hub's sources. It is stored with the hub, and read by `audit`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -57,6 +58,15 @@ def with_matches(lines: Mapping[str, Line], matches: Matches) -> list[Line]:
         lines[name]._replace(copy_group=copies.get(name), look_alike_group=look_alikes.get(name))
         for name in sorted(lines)
     ]
+
+
+def count_without_patient(lines: Sequence[Line]) -> dict[SplitName, int]:
+    return {split: sum(split in line.splits and not line.patient for line in lines) for split in SPLITS}
+
+
+def count_left_out(lines: Sequence[Line]) -> dict[str, int]:
+    """The commonest reason comes first. What follows a colon names photos, and is cut off."""
+    return dict(Counter(line.reason.partition(":")[0] for line in lines if not line.splits).most_common())
 
 
 def write_ledger(store: Store, fingerprint: str, lines: Sequence[Line]) -> None:

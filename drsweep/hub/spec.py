@@ -56,6 +56,9 @@ class HubSpec:
     relabel: dict[str, int | str] = option({}, "The class, or `drop`, for each grade of the sources.")
     recipe: RecipeName | tuple[Step, ...] = option("crop", "A named recipe, or a list of steps.")
     size: int = option(64, "The side of the stored images.", ge=8, le=2048)
+    dedupe: Literal["similar", "identical"] = option(
+        "similar", "Whether re-saved copies count as copies, or identical files alone."
+    )
     split: Split = option(Split(), "Shares for train, val and test, or `official`.")
     balance: Balance | None = option(None, "Undersample common classes.")
     augment: tuple[Variant, ...] = option((), "`cctnet12`, or a list of variants to store beside each photo.")

@@ -31,6 +31,10 @@ class HubSummary(Part):
     """Split after augmenting, under `protocol: paper`."""
     folds: int | None = None
     """Under cross-validation. `train` and `val` then count the rows of all folds together."""
+    without_patient: dict[SplitName, int] | None = None
+    """How many photos of each split have no known patient. None if the hub's record does not say."""
+    left_out: dict[str, int] | None = None
+    """How many of the listed photos are not in the hub, by reason. None if the record does not say."""
 
 
 class Shard(Part):

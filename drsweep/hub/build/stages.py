@@ -9,7 +9,7 @@ from drsweep.digest import digest
 from drsweep.errors import InputError
 from drsweep.hub.build.workers import on_cluster
 from drsweep.hub.contact_sheet import samples_of, write_contact_sheet
-from drsweep.hub.ledger import ledger_of, write_ledger
+from drsweep.hub.ledger import Line, count_left_out, count_without_patient, ledger_of, write_ledger
 from drsweep.hub.matching import find_matches
 from drsweep.hub.photos import Photo, Rejected
 from drsweep.hub.plan import HubPlan, check_losses, mark_as_latest
@@ -51,10 +51,11 @@ def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
     checksums = {photo.id: findings[photo.id].sha256 for photo in usable}
     contents = [[p.id, checksums[p.id], p.label, p.patient, p.official_split] for p in usable]
     fingerprint = digest([spec.identity(), contents])
-    write_ledger(store, fingerprint, ledger_of(plan.photos, findings, matches, selection, rejected))
+    ledger = ledger_of(plan.photos, findings, matches, selection, rejected)
+    write_ledger(store, fingerprint, ledger)
     if not store.exists(hub_key(fingerprint)):
         shards = _preprocess(spec, fingerprint, selection, checksums, store, progress)
-        summary = _summary(spec, fingerprint, selection, checksums)
+        summary = _summary(spec, fingerprint, selection, checksums, ledger)
         folds = selection.folds(spec.split.folds or 0)
         HubRecord(summary=summary, spec=resolved(spec), shards=shards, folds=folds).create(
             store, hub_key(fingerprint)
@@ -122,7 +123,11 @@ def _preprocess(
 
 
 def _summary(
-    spec: HubSpec, fingerprint: str, selection: Selection, checksums: Mapping[str, str]
+    spec: HubSpec,
+    fingerprint: str,
+    selection: Selection,
+    checksums: Mapping[str, str],
+    ledger: Sequence[Line],
 ) -> HubSummary:
     def digest_of(wanted: SplitName) -> str:
         rows = [
@@ -152,6 +157,8 @@ def _summary(
         synthetic=any(source.synthetic for source in spec.used_sources),
         leaky=spec.protocol == "paper",
         folds=spec.split.folds,
+        without_patient=count_without_patient(ledger),
+        left_out=count_left_out(ledger),
     )
 
 
