@@ -1,12 +1,15 @@
 """A labelled photo before it has been read, and a photo that is not in the hub."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
 
 from drsweep.store import Entry, Store
 from drsweep.store.hubs import SplitName
 
 SPLITS: tuple[SplitName, ...] = ("train", "val", "test")
+
+Side = Literal["left", "right"]
 
 MAX_FILE_BYTES = 2**30
 
@@ -43,11 +46,22 @@ class StoredFile:
 @dataclass(frozen=True, slots=True)
 class Photo:
     id: str
-    """`source/name`. Like `patient`, it is unique across sources and does not say where the source lies."""
+    """`source/name`. It is unique across sources and does not say where the source lies."""
     label: int
     origin: Origin
     patient: str | None = None
+    """`cohort/id`. The sources of one cohort give one person the same id."""
     official_split: SplitName | None = None
+    """Its part in the source's own split, whether or not the hub keeps that split."""
+    version_of: str | None = None
+    """`cohort/name`, shared by the photos whose names show them to be augmented versions of one photo."""
+    eye: Side | None = None
+    attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The cells of the columns that the source's `attributes` names."""
+    own_id: str = ""
+    """The photo's name as the user's label file or folder has it."""
+    own_patient: str = ""
+    """The patient's id as the user wrote it."""
 
     @property
     def source(self) -> str:

@@ -108,7 +108,7 @@ def test_class_folders_are_in_grade_order_not_alphabetical(tmp_path):
     plan = plan_of(tmp_path, "sources: [{name: folders, path: eyes}]")
     labels = {photo.id.split("/")[1]: photo.label for photo in plan.photos}
     assert labels == {"No_DR": 0, "Mild": 1, "Moderate": 2, "Severe": 3, "Proliferate_DR": 4}
-    assert by_id(plan)["folders/Mild/16_left.jpeg"].patient == "folders/16"
+    assert by_id(plan)["folders/Mild/16_left.jpeg"].patient == "table/16"
     assert [item.id for item in plan.rejected] == ["folders/Mild/scan.dcm", "folders/loose.jpg"]
 
 

@@ -11,6 +11,7 @@ from drsweep.options import register
 @register("aptos")
 @dataclass(frozen=True)
 class Aptos(Dataset):
+    public = True
     where_to_get = "Get it at https://www.kaggle.com/c/aptos2019-blindness-detection"
 
     def read(self, setting: Setting) -> Listing:

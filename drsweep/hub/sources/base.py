@@ -13,6 +13,7 @@ from drsweep.options import Component, option
 from drsweep.progress import Progress
 from drsweep.store.hubs import SplitName
 
+USERS_COHORT = "table"
 _EYE = re.compile(r"(?:^|/)(\d+)_(?:left|right)(?![a-z])[^/]*$", re.IGNORECASE)
 
 
@@ -31,13 +32,25 @@ class Setting:
 @dataclass(frozen=True, kw_only=True)
 class Source(Component, kind="source"):
     alias: str = option("", "Its name in the hub, where there are two of a kind.")
+    cohort: str = option(
+        "", "Sources of one cohort share patient ids. Default: a public dataset's own, or one for all others."
+    )
 
     where_to_get: ClassVar[str] = "Correct the source's paths in the hub file."
+    public: ClassVar[bool] = False
     synthetic: ClassVar[bool] = False
 
     @property
     def title(self) -> str:
         return self.alias or self.name
+
+    @property
+    def cohort_name(self) -> str:
+        """What comes before the slash in the ids of its patients."""
+        return self.cohort.strip().casefold() or (self.name if self.public else USERS_COHORT)
+
+    def listing(self, setting: Setting) -> "Listing":
+        return Listing(self, Grades(setting.classes, setting.relabel, {}))
 
     def paths(self) -> tuple[str, ...]:
         """The paths that the hub file gives for it."""
@@ -63,16 +76,16 @@ class Dataset(Source):
         return self.part in ("all", split or "train")
 
     def listing(self, setting: Setting) -> "Listing":
-        return Listing(self.title, Grades(setting.classes, setting.relabel, self.grades))
+        return Listing(self, Grades(setting.classes, setting.relabel, self.grades))
 
 
 class Listing:
-    """A source's photos. Names and patients are given without the source's title, which is added here."""
+    """A source's photos. Names and patients are given without the title and the cohort."""
 
-    def __init__(self, title: str, grades: Grades) -> None:
+    def __init__(self, source: Source, grades: Grades) -> None:
         self.photos: list[Photo] = []
         self.rejected: list[Rejected] = []
-        self._title, self._grades = title, grades
+        self._title, self._cohort, self._grades = source.title, source.cohort_name, grades
         self._seen: dict[str, tuple[str, object]] = {}
 
     def add(
@@ -100,7 +113,7 @@ class Listing:
         elif origin is None:
             self.reject(name, "missing file", lost=True)
         else:
-            known_patient = f"{self._title}/{patient}" if patient else None
+            known_patient = f"{self._cohort}/{patient}" if patient else None
             self.photos.append(Photo(f"{self._title}/{name}", label, origin, known_patient, split))
 
     def reject(self, name: str, reason: str, lost: bool = False) -> None:

@@ -17,13 +17,14 @@ _REPACK = "DR_grading.csv"
 @register("ddr")
 @dataclass(frozen=True)
 class Ddr(Dataset):
+    public = True
     where_to_get = "Get it at https://github.com/nkicsl/DDR-dataset"
 
     def read(self, setting: Setting) -> Listing:
         what = f"DR_grading/train.txt or {_REPACK}"
         folder = setting.places.search("ddr", self.path, what, lambda at: _is_original(at) or at.has(_REPACK))
         fifth = {} if "5" in map(plain, setting.relabel) else {"5": UNGRADABLE}
-        listing = Listing(self.title, Grades(setting.classes, setting.relabel, {**fifth, **self.grades}))
+        listing = Listing(self, Grades(setting.classes, setting.relabel, {**fifth, **self.grades}))
         if _is_original(folder):
             for split, name in _PARTS.items():
                 if self.wants(split):

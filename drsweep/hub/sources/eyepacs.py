@@ -18,6 +18,7 @@ _USAGES: dict[str, SplitName] = {"public": "val", "private": "test"}
 @register("eyepacs")
 @dataclass(frozen=True)
 class EyePacs(Dataset):
+    public = True
     where_to_get = "Get it at https://www.kaggle.com/c/diabetic-retinopathy-detection"
 
     def read(self, setting: Setting) -> Listing:

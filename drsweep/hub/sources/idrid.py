@@ -20,6 +20,7 @@ _PARTS: dict[SplitName, tuple[str, str]] = {
 @register("idrid")
 @dataclass(frozen=True)
 class Idrid(Dataset):
+    public = True
     where_to_get = (
         "Get it at https://ieee-dataport.org/open-access/indian-diabetic-retinopathy-image-dataset-idrid"
     )

@@ -15,6 +15,7 @@ _COLUMNS = {"photo": ["image_id", "id_code"], "grade": ["adjudicated_dr_grade", 
 @register("messidor2")
 @dataclass(frozen=True)
 class Messidor2(Dataset):
+    public = True
     where_to_get = (
         "Get the photos at https://www.adcis.net/en/third-party/messidor2/ "
         "and the grades at https://www.kaggle.com/datasets/google-brain/messidor2-dr-grades"

@@ -23,10 +23,15 @@ class Phantom(Source):
     even: bool = option(False, "As many photos of each class. Default: milder grades are commoner.")
 
     synthetic = True
+    public = True
+
+    @property
+    def cohort_name(self) -> str:
+        return super().cohort_name + (f"-{self.seed}" if self.seed and not self.cohort else "")
 
     def read(self, setting: Setting) -> Listing:
         classes = setting.classes
-        listing = Listing(self.title, Grades(classes, {}, {}))
+        listing = Listing(self, Grades(classes, {}, {}))
         for patient, labels in enumerate(self._labels(len(classes), classes.graded)):
             for side, label in zip(("left", "right"), labels, strict=True):
                 is_graded = label < classes.graded

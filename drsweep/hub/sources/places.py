@@ -16,7 +16,7 @@ _FILE_NAME = re.compile(r"\.(jpe?g|png|tiff?|bmp|csv|txt|xlsx?|npz|json|parquet|
 
 
 class NotFound(Exception):
-    """A dataset is not there. The message says what was looked for, and where."""
+    """None of a dataset's files is there. The message says what was looked for, and where."""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class ArrayRow:
 @register("retinamnist")
 @dataclass(frozen=True)
 class RetinaMnist(Dataset):
+    public = True
     where_to_get = f"Get it at {URL}"
 
     def read(self, setting: Setting) -> Listing:
