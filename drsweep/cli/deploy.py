@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from drsweep.cli.common import DEFAULT_STORE, StoreOption
-from drsweep.cli.output import output_file, print_table
+from drsweep.cli.output import ForceOption, print_table
 from drsweep.errors import InputError
+from drsweep.outputs import check_output, check_output_folder, output_file
 from drsweep.store import open_store
 
 
@@ -15,6 +16,7 @@ def export(
     sweep: Annotated[str, typer.Argument(help="A name, NAME@REVISION or a sweep's file.")],
     trial: Annotated[int | None, typer.Option(metavar="N", help="This trial instead of the winner.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Default: SWEEP-model.")] = None,
+    force: ForceOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write the winner's weights, config, preprocessing and model card to a folder.
@@ -25,8 +27,10 @@ def export(
     from drsweep.results.lookup import find_sweep
 
     revision = find_sweep(open_store(store), sweep)
-    entry, folder = choose_entry(revision, trial), output or Path(f"{revision.record.name}-model")
-    export_model(entry, folder)
+    folder = output or Path(f"{revision.record.name}-model")
+    check_output_folder(folder, force)
+    entry = choose_entry(revision, trial)
+    export_model(entry, folder, force)
     if trial is None and (state := revision.state()) and state.phase != "finished":
         typer.echo(f"{revision} is unfinished, so this is only its best so far.", err=True)
     typer.echo(f"Wrote trial {entry.trial.number} of {revision} to {folder}.", err=True)
@@ -40,19 +44,23 @@ def predict(
     ] = None,
     format: Annotated[Literal["table", "csv"], typer.Option(help="For standard output.")] = "table",
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a .csv file instead.")] = None,
+    force: ForceOption = False,
 ) -> None:
     """Grade raw photos. For research only: this is not a medical device.
 
-    Example: drsweep predict model new-photos/ --output grades.csv
+    Example: drsweep predict model new-photos/ --output predictions.csv
     """
+    if output:
+        if output.suffix.lower() != ".csv":
+            raise InputError(f"{output}: grades are written as CSV. Name a .csv file.")
+        check_output(output, force)
+
     from drsweep.cli.progress import TerminalProgress
     from drsweep.deploy.manifest import DISCLAIMER
     from drsweep.deploy.predict import Grader, answer_row, photos_in
     from drsweep.results.exports.data import csv_lines
     from drsweep.results.wording import one_line
 
-    if output and output.suffix.lower() != ".csv":
-        raise InputError(f"{output}: grades are written as CSV. Name a .csv file.")
     files = photos_in(photos)
     grader, rows = Grader(model, plugin or ()), []
     with TerminalProgress() as progress:
@@ -61,7 +69,7 @@ def predict(
             progress.stage("Grading", len(rows), len(files))
     table = csv_lines([list(rows[0]), *(list(row.values()) for row in rows)])
     if output:
-        with output_file(output) as file:
+        with output_file(output, force) as file:
             file.write(table)
     elif format == "csv":
         typer.echo(table, nl=False)

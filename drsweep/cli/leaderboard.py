@@ -3,14 +3,17 @@
 import sys
 from collections.abc import Collection
 from enum import StrEnum
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from drsweep.cli.common import DEFAULT_STORE, StoreOption
-from drsweep.cli.output import output_file
+from drsweep.cli.output import ForceOption
 from drsweep.errors import InputError
+from drsweep.outputs import check_output, output_file
+from drsweep.paths import expanded
 
 
 class Format(StrEnum):
@@ -57,6 +60,7 @@ def leaderboard(
             metavar="FILE", help="Also write each photo's prediction, with its id: .csv or .parquet."
         ),
     ] = None,
+    force: ForceOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Rank and compare the trials of a sweep, or of several on one hub.
@@ -72,13 +76,15 @@ def leaderboard(
 
     format = _chosen_format(format, output)
     predictions_format = _format_of(predictions, (Format.csv, Format.parquet)) if predictions else None
-    if output and predictions and output.resolve() == predictions.resolve():
+    if output and predictions and realpath(expanded(output)) == realpath(expanded(predictions)):
         raise InputError(f"{output}: is given to both --output and --predictions. Name two files.")
+    for path in filter(None, (output, predictions)):
+        check_output(path, force)
     opened = open_store(store)
     revisions = [find_sweep(opened, sweep) for sweep in sweeps] if sweeps else [find_sweep(opened, None)]
     board = build_leaderboard(revisions, test=test, top=top)
     if output:
-        with output_file(output) as file:
+        with output_file(output, force) as file:
             file.write(render(board, format))
         typer.echo(f"Wrote {output}.", err=True)
     elif format is Format.table:
@@ -86,7 +92,7 @@ def leaderboard(
     else:
         typer.echo(render(board, format), nl=False)
     if predictions and predictions_format:
-        with output_file(predictions) as file:
+        with output_file(predictions, force) as file:
             write_predictions(board, predictions_format, file)
         typer.echo(f"Wrote {predictions}. It holds photo and patient ids, so share it with care.", err=True)
 

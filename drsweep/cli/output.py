@@ -1,33 +1,17 @@
-"""Where results go: the files that `--output` and its like ask for, or standard output."""
+"""What commands share to put out results: the `--force` option, and aligned text."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import BinaryIO
+from collections.abc import Mapping, Sequence
+from typing import Annotated
 
+import typer
 from rich.console import Console
 from rich.table import Table
 
-from drsweep.errors import InputError
-from drsweep.paths import expanded
-from drsweep.staging import replacing
+from drsweep.outputs import output_file as output_file
 
-
-@contextmanager
-def output_file(path: Path) -> Iterator[BinaryIO]:
-    """An older file at `path` is replaced only once the new one is whole."""
-    try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout
-            with path.open("wb") as file:
-                yield file
-            return
-        target = expanded(path).resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(target, target.with_name(f".{target.name}.{os.getpid()}")) as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another path.") from None
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Replace a file that drsweep did not write, or that was edited.")
+]
 
 
 def print_table(rows: Sequence[Mapping[str, str]]) -> None:

@@ -7,8 +7,9 @@ import typer
 
 from drsweep.cli.common import DEFAULT_STORE, StoreOption
 from drsweep.cli.leaderboard import SWEEP_HELP, TestOption, TopOption
-from drsweep.cli.output import output_file
+from drsweep.cli.output import ForceOption
 from drsweep.errors import InputError
+from drsweep.outputs import check_output, output_file
 
 
 def report(
@@ -16,6 +17,7 @@ def report(
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: NAME-report.html.")] = None,
     test: TestOption = False,
     top: TopOption = 50,
+    force: ForceOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write a sweep's findings, tables and figures as one HTML page that works offline.
@@ -33,6 +35,8 @@ def report(
         )
     revision = find_sweep(open_store(store), sweep)
     output = output or Path(f"{revision.record.name}-report.html")
-    with output_file(output) as file:
-        file.write(render_report(build_leaderboard([revision], test=test, top=top)))
+    check_output(output, force)
+    page = render_report(build_leaderboard([revision], test=test, top=top))
+    with output_file(output, force) as file:
+        file.write(page)
     typer.echo(output)

@@ -1,6 +1,7 @@
 """`drsweep init` and `drsweep doctor`."""
 
 import json
+from os.path import lexists
 from pathlib import Path
 from typing import Annotated
 
@@ -8,34 +9,41 @@ import typer
 
 from drsweep.cli.common import DEFAULT_STORE, AddressOption, DataOption, ProbeOption, StoreOption
 from drsweep.config.bundled import FOLDERS, bundled_files
-from drsweep.errors import InputError
+from drsweep.outputs import check_output, output_file, writing_to
+from drsweep.paths import expanded
 from drsweep.store import open_store
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 
 
-def init(output: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to put them.")] = Path()) -> None:
+def init(
+    output: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to put them.")] = Path(),
+    force: Annotated[bool, typer.Option("--force", help="Replace schemas that were edited.")] = False,
+) -> None:
     """Copy the bundled sweep and hub files to edit, with JSON Schemas. Files that are there stay as they are.
 
     Example: drsweep init --output my-study
     """
     from drsweep.config.schema import schema_files
 
-    try:
-        (output / "schemas").mkdir(parents=True, exist_ok=True)
-        for folder, (name, schema) in zip(FOLDERS, schema_files().items(), strict=True):
-            (output / "schemas" / name).write_text(schema, encoding="utf-8")
+    output = expanded(output)
+    schemas = {output / "schemas" / name: text.encode() for name, text in schema_files().items()}
+    with writing_to(output):
+        # A clone of the user's study has the schemas already, though drsweep wrote them on another machine.
+        outdated = [path for path in schemas if not path.is_file() or path.read_bytes() != schemas[path]]
+        for path in outdated:
+            check_output(path, force)
+        for path in outdated:
+            with output_file(path, force) as file:
+                file.write(schemas[path])
+        for folder, schema in zip(FOLDERS, schemas, strict=True):
             (output / folder).mkdir(exist_ok=True)
             files = bundled_files(folder).values()
-            new = [path for path in files if not (output / folder / path.name).exists()]
+            new = [path for path in files if not lexists(output / folder / path.name)]
             for path in new:
-                pointer = f"# yaml-language-server: $schema=../schemas/{name}\n".encode()
+                pointer = f"# yaml-language-server: $schema=../schemas/{schema.name}\n".encode()
                 (output / folder / path.name).write_bytes(pointer + path.read_bytes())
             typer.echo(f"{output / folder}: {len(new)} files copied, {len(files) - len(new)} already there")
-    except OSError as error:
-        raise InputError(
-            f"{error.filename}: {error.strerror}. Choose another folder with --output."
-        ) from None
 
 
 def doctor(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drsweep.cli.common import DEFAULT_STORE, StoreOption
-from drsweep.cli.output import print_table
+from drsweep.cli.output import ForceOption, print_table
 from drsweep.errors import InputError
 from drsweep.store import open_store
 
@@ -22,6 +22,7 @@ def show(
         Path | None,
         typer.Option(metavar="DIR", help="Write the histories as event files. All, without TRIAL."),
     ] = None,
+    force: ForceOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Look into one trial: its config, epochs, log and traceback. It needs the store alone.
@@ -36,10 +37,7 @@ def show(
         from drsweep.results.exports.tensorboard import write_events
 
         trials = revision.trials() if trial is None else [find_trial(revision, trial)]
-        try:
-            count = write_events(revision, trials, tensorboard)
-        except OSError as error:
-            raise InputError(f"{tensorboard}: cannot be written: {error.strerror}. Choose another.") from None
+        count = write_events(revision, trials, tensorboard, force)
         typer.echo(f"Wrote {count} runs. View them with `tensorboard --logdir {tensorboard}`.", err=True)
     elif trial is None:
         raise InputError(f"Which trial? `drsweep leaderboard {revision}` lists their numbers.")

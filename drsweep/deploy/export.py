@@ -1,7 +1,6 @@
 """Writing a trial's model as a folder that holds no photo, photo id or path."""
 
 import hashlib
-import tempfile
 from pathlib import Path
 
 from drsweep.config.parse import parse
@@ -10,6 +9,7 @@ from drsweep.deploy.manifest import CARD, MANIFEST, PLUGIN_FOLDER, WEIGHTS, Mani
 from drsweep.errors import InputError
 from drsweep.hub.spec import HubSpec
 from drsweep.options import resolved
+from drsweep.outputs import write_folder
 from drsweep.results.entries import Entry
 from drsweep.results.inspection import find_trial
 from drsweep.results.leaderboard import build_leaderboard
@@ -40,20 +40,9 @@ def choose_entry(revision: Revision, number: int | None) -> Entry:
     return entry
 
 
-def export_model(entry: Entry, folder: Path) -> None:
-    """The trial's first run. Taking its best would make the card's validation score too high."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is already there. Remove it, or choose another --output.")
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            for name, content in _files(entry).items():
-                file = Path(scratch, "model", name)
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(content)
-            Path(scratch, "model").replace(folder)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written: {error.strerror}. Choose another --output.") from None
+def export_model(entry: Entry, folder: Path, force: bool = False) -> None:
+    """Write the trial's first run. Taking its best would make the card's validation score too high."""
+    write_folder(folder, _files(entry), force)
 
 
 def _files(entry: Entry) -> dict[str, bytes]:

@@ -86,7 +86,7 @@ def test_a_damaged_store_is_named_and_an_older_export_survives(store, drsweep, t
     (tmp_path / "old.csv").write_text("kept")
     for key in (f"runs/{run}/first/predictions.parquet", run_key(run)):
         store.write(key, b"half")
-        finished = drsweep("leaderboard", "--store", store, "--output", tmp_path / "old.csv")
+        finished = drsweep("leaderboard", "--store", store, "--output", tmp_path / "old.csv", "--force")
         assert (finished.code, f"{key} is damaged" in finished.err) == (1, True)
     assert (tmp_path / "old.csv").read_text() == "kept"
 
