@@ -20,6 +20,9 @@ _WORKER_SETTINGS = {
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
+INLINE = "inline"
+
+
 def is_job_address(address: str | None) -> TypeGuard[str]:
     return address is not None and address.startswith(("http://", "https://"))
 
@@ -27,6 +30,9 @@ def is_job_address(address: str | None) -> TypeGuard[str]:
 @contextmanager
 def connect(address: str | None, progress: Progress) -> Iterator[None]:
     """Be connected to Ray inside the block. A connection that the caller already has is used as it is."""
+    if address == INLINE:
+        yield
+        return
     import ray
 
     if ray.is_initialized():

@@ -14,7 +14,7 @@ from drsweep.config.sweep_file import Resources
 from drsweep.deploy.network import TrainedNetwork
 from drsweep.digest import digest
 from drsweep.errors import DrsweepError, InputError
-from drsweep.execution.cluster import connect
+from drsweep.execution.cluster import INLINE, connect
 from drsweep.execution.launch import built
 from drsweep.execution.lineage import hubs_trained_on
 from drsweep.hub.grades import plain
@@ -61,7 +61,10 @@ def evaluate(
             on_exit.enter_context(connect(address, progress))
             try:
                 for done, (run, scores) in enumerate(
-                    _score_on_cluster(store, new, hubs, kept, evaluation), 1
+                    (_score_in_turn if address == INLINE else _score_on_cluster)(
+                        store, new, hubs, kept, evaluation
+                    ),
+                    1,
                 ):
                     evaluation.scores[run] = scores
                     progress.stage("Scoring runs", done, len(new))
@@ -128,6 +131,17 @@ def _without_photos_met(
         scores=same[0].scores if same else {},
     )
     return evaluation, {line.id for line in kept}
+
+
+def _score_in_turn(
+    store: Store,
+    runs: Sequence[RunRecord],
+    hubs: Mapping[str, HubRecord],
+    kept: set[str],
+    evaluation: Evaluation,
+) -> Iterator[tuple[str, Scores]]:
+    for run in runs:
+        yield run.id, _score(store, run, hubs[run.hub], kept, evaluation.predictions_key(run.id))
 
 
 def _score_on_cluster(

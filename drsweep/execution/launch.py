@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from drsweep.config.shareable import shareable_command
 from drsweep.config.sweep import Sweep
 from drsweep.errors import DrsweepError, InputError
-from drsweep.execution.cluster import connect
+from drsweep.execution.cluster import INLINE, connect
 from drsweep.execution.coordinator import Coordinator
 from drsweep.execution.halt import Halt
 from drsweep.execution.identity import StoredSweep
@@ -75,7 +75,7 @@ def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, pr
         coordinator = Coordinator(stored, revision, halt, progress)
         if coordinator.has_work():
             allocation = allocation or on_exit.enter_context(_cluster(sweep, store, None, address, progress))
-            _run_trials(coordinator, allocation)
+            _run_trials(coordinator, allocation, address)
         else:
             progress.note("Nothing is left to train.")
             coordinator.save_state(ended=True)
@@ -117,6 +117,11 @@ def built(hub: HubRecord | HubPlan, store: Store, progress: Progress) -> HubReco
 def _cluster(
     sweep: Sweep, store: Store, data: str | None, address: str | None, progress: Progress
 ) -> Iterator[Allocation]:
+    if address == INLINE:
+        from drsweep.execution.inline import allocate_here
+
+        yield allocate_here(sweep.file.resources, sweep.smoke)
+        return
     with connect(address, progress):
         from drsweep.execution.capacity import allocate, possible_nodes, present_nodes, workers_that_fit
         from drsweep.execution.visibility import check_shared
@@ -133,12 +138,15 @@ def _cluster(
         yield share
 
 
-def _run_trials(coordinator: Coordinator, allocation: Allocation) -> None:
-    from drsweep.execution.tuning import run_on_tune
+def _run_trials(coordinator: Coordinator, allocation: Allocation, address: str | None) -> None:
+    if address == INLINE:
+        from drsweep.execution.inline import run_in_turn as run
+    else:
+        from drsweep.execution.tuning import run_on_tune as run
 
     with coordinator.halt.gently():
         coordinator.save_state()
-        run_on_tune(coordinator, allocation)
+        run(coordinator, allocation)
         coordinator.save_state(ended=True)
 
 

@@ -12,6 +12,8 @@ from drsweep.store import Store, StoreError, open_store
 
 def check_shared(store: Store, data: str | None, future_worker: dict[str, float] | None = None) -> None:
     """`future_worker` is the resources of one that the autoscaler must first start, to ask it too."""
+    if not ray.is_initialized():
+        return
     here = ray.get_runtime_context().get_node_id()
     placements: list[dict[str, Any]] = [
         {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)}

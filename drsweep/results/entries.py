@@ -55,7 +55,13 @@ class Entry:
     def runs(self) -> list[RunRecord]:
         """Empty until all are finished: a mean over some of the seeds is not the trial's score."""
         keys = [run_key(run) for run in self.trial.runs] if self.completed else []
-        return RunRecord.read_many(self.revision.store, keys)
+        runs = list(filter(None, RunRecord.find_many(self.revision.store, keys)))
+        return runs if len(runs) == len(keys) else []
+
+    @property
+    def damaged(self) -> bool:
+        """Whether the trial is completed, but the record of one of its runs is lost."""
+        return self.completed and not self.runs
 
     def objective(self, name: str) -> float | None:
         """The validation score or the cost that it is ranked by."""
@@ -63,7 +69,7 @@ class Entry:
             return None
         if name in self.trial.scores:
             return self.trial.scores[name]
-        return getattr(self.runs[0].cost, name) if name in COSTS else self.mean("val", name)
+        return getattr(self.runs[0].cost, name) if name in COSTS and self.runs else self.mean("val", name)
 
     def mean(self, split: Split, metric: str) -> float | None:
         return mean_score(self._run_scores(split, metric))

@@ -3,22 +3,28 @@
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from drsweep.errors import DrsweepError, InputError
+
+T = TypeVar("T")
 
 PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 """What a sweep, a hub or a source may be called, as its name becomes part of a key."""
 
 
 class StoreError(DrsweepError):
-    """The store could not be reached, or holds something damaged."""
+    """The store could not be reached, or lacks something that it should hold."""
 
 
 class MissingKey(StoreError):
     pass
+
+
+class Damaged(StoreError):
+    """A file is there, but is not what was written."""
 
 
 class Entry(NamedTuple):
@@ -64,7 +70,11 @@ class Store(ABC):
         """The names of the files and folders directly in a folder, sorted."""
 
     def read_many(self, keys: Iterable[str]) -> list[bytes]:
-        return [self.read(key) for key in keys]
+        return self.map(self.read, keys)
+
+    def map(self, request: Callable[[str], T], keys: Iterable[str]) -> list[T]:
+        """Makes a request for each key, several at once where that saves waiting."""
+        return [request(key) for key in keys]
 
     @contextmanager
     def probe(self) -> Iterator[str]:

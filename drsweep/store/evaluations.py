@@ -26,4 +26,4 @@ class Evaluation(Record):
 def evaluations_of(revision: Revision) -> list[Evaluation]:
     folder = revision.key("evaluations")
     names = [name for name in revision.store.children(folder) if name.endswith(".json")]
-    return Evaluation.read_many(revision.store, [f"{folder}/{name}" for name in names])
+    return list(filter(None, Evaluation.find_many(revision.store, [f"{folder}/{name}" for name in names])))

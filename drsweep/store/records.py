@@ -4,13 +4,15 @@ import json
 import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from drsweep.store.base import MissingKey, Store, StoreError
+from drsweep.store.base import Damaged, MissingKey, Store, StoreError
 
 FORMAT = 1
+MENDED_BY_LAUNCH = "Launch the sweep again, which makes anew what it needs."
 
 Scores = dict[str, float | None]
 """Metric name to value. None stands for a metric that is undefined on those photos."""
@@ -27,28 +29,8 @@ class Record(Part):
 
     @classmethod
     def read(cls, store: Store, key: str) -> Self:
-        return cls._decode(store, key, store.read(key))
-
-    @classmethod
-    def find(cls, store: Store, key: str) -> Self | None:
-        try:
-            return cls.read(store, key)
-        except MissingKey:
-            return None
-
-    @classmethod
-    def read_many(cls, store: Store, keys: Sequence[str]) -> list[Self]:
-        contents = store.read_many(keys)
-        return [cls._decode(store, key, content) for key, content in zip(keys, contents, strict=True)]
-
-    def write(self, store: Store, key: str) -> None:
-        store.write(key, self.model_dump_json().encode())
-
-    def create(self, store: Store, key: str) -> bool:
-        return store.create(key, self.model_dump_json().encode())
-
-    @classmethod
-    def _decode(cls, store: Store, key: str, content: bytes) -> Self:
+        """Raises MissingKey or Damaged."""
+        content = store.read(key)
         try:
             return cls.model_validate_json(content)
         except ValidationError as error:
@@ -57,7 +39,35 @@ class Record(Part):
                     f"{store}/{key} has format {json.loads(content)['format']}, and this drsweep reads "
                     f"format {FORMAT}. Upgrade drsweep."
                 ) from None
-            raise StoreError(f"{store}/{key} is damaged. Restore it from a backup, or delete it.") from error
+            raise Damaged(f"{store}/{key} is damaged. {MENDED_BY_LAUNCH}") from error
+
+    @classmethod
+    def find(cls, store: Store, key: str) -> Self | None:
+        """The record, or None if it is missing or damaged."""
+        try:
+            return cls.read(store, key)
+        except (MissingKey, Damaged):
+            return None
+
+    @classmethod
+    def read_many(cls, store: Store, keys: Sequence[str]) -> list[Self]:
+        return store.map(partial(cls.read, store), keys)
+
+    @classmethod
+    def find_many(cls, store: Store, keys: Sequence[str]) -> list[Self | None]:
+        return store.map(partial(cls.find, store), keys)
+
+    def write(self, store: Store, key: str) -> None:
+        store.write(key, self.model_dump_json().encode())
+
+    def create(self, store: Store, key: str) -> bool:
+        """Writes the record unless a sound one is there, and says whether it did."""
+        if store.create(key, self.model_dump_json().encode()):
+            return True
+        if self.find(store, key):
+            return False
+        self.write(store, key)
+        return True
 
 
 def now() -> datetime:

@@ -1,11 +1,15 @@
 """A run's records. An attempt writes under its own folder; `run.json` then names the one that won."""
 
+import hashlib
+import json
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from drsweep.options import Json
-from drsweep.store.base import Store
-from drsweep.store.records import Part, Record, Scores
+from drsweep.store.base import Damaged, MissingKey, Store
+from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores
 
 RunFile = Literal["history.json", "log.txt", "checkpoint.pt", "weights.safetensors", "predictions.parquet"]
 
@@ -64,6 +68,9 @@ class RunRecord(Record):
     train_seconds: float
     provenance: Json
     finished: datetime
+    sizes: dict[RunFile, int] = Field(default_factory=dict)
+    sha256: dict[RunFile, str] = Field(default_factory=dict)
+    """With `sizes`, what its weights and predictions were when written. Version 0.1.0 kept neither."""
 
     def file(self, name: RunFile) -> str:
         return attempt_key(self.id, self.attempt, name)
@@ -83,6 +90,32 @@ def attempt_key(run: str, attempt: str, name: RunFile) -> str:
 
 def find_run(store: Store, run: str) -> RunRecord | None:
     return RunRecord.find(store, run_key(run))
+
+
+def read_run_file(store: Store, run: RunRecord, name: RunFile) -> bytes:
+    """One of a finished run's files. Raises MissingKey or Damaged unless it is whole."""
+    try:
+        content = store.read(run.file(name))
+    except MissingKey as error:
+        raise MissingKey(f"{error} {MENDED_BY_LAUNCH}") from None
+    checksum = run.sha256.get(name)
+    if not (hashlib.sha256(content).hexdigest() == checksum if checksum else _ends_rightly(name, content)):
+        raise Damaged(f"{store}/{run.file(name)} is damaged. {MENDED_BY_LAUNCH}")
+    return content
+
+
+def _ends_rightly(name: RunFile, content: bytes) -> bool:
+    """Whether a file without a checksum is as long as its own format says."""
+    if name == "predictions.parquet":
+        return len(content) > 8 and content.endswith(b"PAR1")
+    if name != "weights.safetensors":
+        return True
+    start = 8 + int.from_bytes(content[:8], "little")
+    try:
+        ends = [tensor["data_offsets"][1] for tensor in json.loads(content[8:start]).values()]
+    except (ValueError, KeyError):
+        return False
+    return len(content) == start + int(max(ends, default=0))
 
 
 def attempt_files(store: Store, run: str, name: RunFile) -> list[str]:

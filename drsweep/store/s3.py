@@ -44,9 +44,9 @@ class S3Store(Store):
     def read(self, key: str) -> bytes:
         return self._call(key, lambda: self._client.get_object(**self._object(key))["Body"].read())
 
-    def read_many(self, keys: Iterable[str]) -> list[bytes]:
+    def map(self, request: Callable[[str], T], keys: Iterable[str]) -> list[T]:
         with ThreadPoolExecutor(_CONNECTIONS) as pool:
-            return list(pool.map(self.read, keys))
+            return list(pool.map(request, keys))
 
     def write(self, key: str, content: bytes) -> None:
         self._call(key, lambda: self._client.put_object(**self._object(key), Body=content))

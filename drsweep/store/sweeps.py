@@ -93,8 +93,8 @@ class SweepState(Record):
     file: Json
     """The sweep file after --set, without paths."""
     planned_trials: int
-    phase: Literal["running", "finished", "stopped"]
-    """A launcher that was killed leaves `running`."""
+    phase: Literal["running", "finished", "stopped", "out of time"]
+    """A launcher that was killed leaves `running`. `out of time` is a search that `max_time` cut short."""
     seconds: float = 0
     """Spent on the revision by all its launches."""
     studies: tuple[Study, ...] = ()
@@ -118,9 +118,10 @@ class Revision:
         state.write(self.store, self.key("state.json"))
 
     def trials(self) -> list[Trial]:
+        """The trials whose records are sound, so their numbers may have gaps."""
         names = self.store.children(self.key("trials"))
         keys = [self.key(f"trials/{name}") for name in names if re.fullmatch(r"\d+\.json", name)]
-        return Trial.read_many(self.store, keys)
+        return [trial for trial in Trial.find_many(self.store, keys) if trial]
 
     def trial(self, number: int) -> Trial | None:
         return Trial.find(self.store, self._trial_key(number))

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -15,6 +16,9 @@ T = TypeVar("T")
 def on_cluster(name: str, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
     """Each job's number and result, as it ends. Ray Data runs a job again if its worker or node dies."""
     if not jobs:
+        return
+    if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
+        yield from ((number, job()) for number, job in enumerate(jobs))
         return
     import ray.data
 
