@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,9 @@ _MAX_DIFFERING_BITS = 0.33 * 8 * _CODE_BYTES
 _BLOCK = 4096
 
 
+Dedupe = Literal["similar", "identical"]
+
+
 class Marks(NamedTuple):
     sha256: str
     signature: bytes
@@ -33,7 +36,7 @@ class Matches(NamedTuple):
     """Groups that seem to be one eye, shot twice or recoloured. Each takes in its members' copies."""
 
 
-def find_matches(marks: Mapping[str, Marks]) -> Matches:
+def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matches:
     by_content = defaultdict(list)
     for photo_id in sorted(marks):
         by_content[marks[photo_id].sha256].append(photo_id)
@@ -43,7 +46,7 @@ def find_matches(marks: Mapping[str, Marks]) -> Matches:
     signatures = np.frombuffer(b"".join(marks[photo_id].signature for photo_id in signed), SIGNATURE)
     for first, second, score in _correlated_pairs(signatures["pattern"]):
         colour_gap = np.abs(signatures["colour"][first].astype(int) - signatures["colour"][second]).max()
-        is_copy = score >= SAME_PHOTO and colour_gap <= SAME_COLOUR
+        is_copy = dedupe == "similar" and score >= SAME_PHOTO and colour_gap <= SAME_COLOUR
         (same_photo if is_copy else same_eye).append([signed[first], signed[second]])
     copies = _groups(same_photo)
     known = set(map(tuple, copies))

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from drsweep.hub.photos import BadPhoto
+from drsweep.hub.surround import Mask, brightness, has_dark_corners, mask_inside_surrounds, mask_on_black
 
 Pixels = NDArray[np.uint8]
+Surround = Literal["any", "black"]
 Number = TypeVar("Number", bound=np.generic)
 
 MAX_MEGAPIXELS = 120
@@ -78,44 +80,26 @@ def _as_rgb(image: Image.Image) -> Pixels:
 
 def check_not_black(pixels: Pixels) -> None:
     # Some cameras burn a date or a name into a corner of an otherwise black frame.
-    if np.mean(_brightness(shrunk(pixels, _MASK_SIDE)) > _BLACK) < 0.02:
+    if np.mean(brightness(shrunk(pixels, _MASK_SIDE)) > _BLACK) < 0.02:
         raise BadPhoto("all black")
 
 
-def retina_box(pixels: Pixels) -> Box:
+def retina_box(pixels: Pixels, surround: Surround = "any") -> Box:
     height, width = pixels.shape[:2]
-    mask = _small_mask(pixels)
+    mask = _small_mask(pixels, surround)
     x, y, w, h = cv2.boundingRect(mask)
     across, down = width / mask.shape[1], height / mask.shape[0]
     return Box(round(x * across), round(y * down), round((x + w) * across), round((y + h) * down))
 
 
-def retina_mask(pixels: Pixels) -> Pixels:
-    """H × W: 1 on the retina, and 0 around it."""
-    return resized(_small_mask(pixels), pixels.shape[1], pixels.shape[0])
+def retina_mask(pixels: Pixels, surround: Surround = "any") -> Mask:
+    return resized(_small_mask(pixels, surround), pixels.shape[1], pixels.shape[0])
 
 
-def _small_mask(pixels: Pixels) -> Pixels:
-    """The convex hull of the largest lit region.
-
-    Otsu's threshold parts the bright and the dim half of an unevenly lit retina. This one sits just above
-    the black surround, and is taken on the brightest channel.
-    """
-    light = _brightness(shrunk(pixels, 2 * _MASK_SIDE))
-    corners = light[[0, 0, -1, -1], [0, -1, 0, -1]]
-    surround = min(float(np.sort(corners)[1]), 30)  # brighter corners are retina: there is no surround
-    threshold = surround + max(4, 0.1 * (float(np.percentile(light[::4, ::4], 75)) - surround))
-    lit = cv2.medianBlur((light > threshold).astype(np.uint8), 3)
-    contours, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    mask = np.zeros_like(light)
-    if contours:
-        cv2.fillConvexPoly(mask, cv2.convexHull(max(contours, key=cv2.contourArea)), (1,))
-    is_a_glint = min(cv2.boundingRect(mask)[2:]) < min(light.shape) / 4
-    return np.ones_like(light) if is_a_glint else mask
-
-
-def _brightness(pixels: Pixels) -> Pixels:
-    return np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+def _small_mask(pixels: Pixels, surround: Surround) -> Mask:
+    small = shrunk(pixels, 2 * _MASK_SIDE)
+    mask = None if surround == "black" or has_dark_corners(small) else mask_inside_surrounds(small)
+    return mask_on_black(small) if mask is None else mask
 
 
 def resized(pixels: Pixels, width: int, height: int) -> Pixels:

@@ -1,6 +1,7 @@
 """Recipes: from a photo's bytes to the square image that a model sees. Pure, and free of Ray."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from drsweep.hub.pixels import Pixels, check_not_black, decode, squared
@@ -14,9 +15,11 @@ from drsweep.hub.steps import (
     Green,
     Median,
     Opening,
+    RetinaStep,
     Shrink,
     Step,
 )
+from drsweep.options import Json
 
 RecipeName = Literal["none", "crop", "cctnet", "green_clahe", "graham"]
 
@@ -27,6 +30,20 @@ RECIPES: dict[RecipeName, tuple[Step, ...]] = {
     "green_clahe": (Crop(), Shrink(), EvenLight(), Green(), Clahe(), Median()),
     "graham": (Crop(), Shrink(600), Graham()),
 }
+
+
+def as_built(steps: Sequence[Step], any_surround: bool) -> tuple[Step, ...]:
+    """The steps as they ran for a stored hub. Without `any_surround`, they knew a black one alone."""
+    return tuple(
+        replace(step, surround="black") if isinstance(step, RetinaStep) and not any_surround else step
+        for step in steps
+    )
+
+
+def as_exported(step: Json) -> Json:
+    """A step of an exported model, ready to parse. One that names no surround was trained with `black`."""
+    finds_retina = issubclass(Step.registry.get(str(step.get("name")), Step), RetinaStep)
+    return {"surround": "black"} | step if finds_retina else step
 
 
 def preprocess(content: bytes, steps: Sequence[Step], size: int) -> Pixels:

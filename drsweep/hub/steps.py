@@ -6,7 +6,7 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from drsweep.hub.pixels import Pixels, retina_box, retina_mask, shrunk, with_bars
+from drsweep.hub.pixels import Pixels, Surround, retina_box, retina_mask, shrunk, with_bars
 from drsweep.options import Component, option, register
 
 
@@ -31,13 +31,20 @@ class Step(Component, kind="step"):
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class RetinaStep(Step):
+    """A step that has to find the retina."""
+
+    surround: Surround = option("any", "`black` takes a grey or white surround for part of the retina.")
+
+
 @register("crop")
 @dataclass(frozen=True)
-class Crop(Step):
-    """Cut away the black around the retina."""
+class Crop(RetinaStep):
+    """Cut away what lies around the retina."""
 
     def apply(self, frame: Frame) -> Frame:
-        return frame.showing(retina_box(frame.pixels).cut(frame.pixels))
+        return frame.showing(retina_box(frame.pixels, self.surround).cut(frame.pixels))
 
 
 @register("shrink")
@@ -115,7 +122,7 @@ class Green(Step):
 
 @register("even_light")
 @dataclass(frozen=True)
-class EvenLight(Step):
+class EvenLight(RetinaStep):
     """Correct the illumination: subtract the retina's local mean and add a fixed level."""
 
     sigma: float = option(0.05, "The blur's σ, as a fraction of the longer side.", gt=0, le=1)
@@ -123,9 +130,9 @@ class EvenLight(Step):
 
     def apply(self, frame: Frame) -> Frame:
         pixels = frame.pixels.astype(np.float32)
-        lit = np.dstack([retina_mask(frame.pixels).astype(np.float32)] * 3)
+        lit = np.dstack([retina_mask(frame.pixels, self.surround).astype(np.float32)] * 3)
         sigma = self.sigma * max(pixels.shape[:2])
-        # A mean over lit pixels alone, or the black surround would leave a bright ring inside the rim.
+        # A mean over lit pixels alone, or the surround would leave a ring inside the rim.
         mean = _wide_blur(pixels * lit, sigma) / np.maximum(_wide_blur(lit, sigma), 1e-3)
         return frame.showing(_as_bytes((pixels - mean + self.level) * lit))
 
