@@ -1,20 +1,26 @@
-"""Reading a hub file."""
+"""The hub that a user names: by a hub file, a folder of photos or a stored hub's fingerprint."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 from drsweep.classes import DR_GRADES
-from drsweep.config.bundled import find_file
-from drsweep.config.overrides import apply_overrides
-from drsweep.config.parse import parse
-from drsweep.config.yaml_file import read_mapping
+from drsweep.config.bundled import bundled_files
+from drsweep.config.overrides import apply_overrides, read_assignment
+from drsweep.config.parse import parse, shown
+from drsweep.config.yaml_file import FINGERPRINT, as_yaml, read_mapping
 from drsweep.errors import InputError, located, suggest
 from drsweep.hub.augment import CCTNET12
 from drsweep.hub.grades import Grades, plain
+from drsweep.hub.sources.infer import USUAL_SIZE, infer_hub_file
 from drsweep.hub.spec import HubSpec
 from drsweep.options import Json
 from drsweep.paths import expanded
+from drsweep.store import Store
+from drsweep.store.hubs import HubRecord, hub_key
 
 _AUGMENTS = {"cctnet12": list(CCTNET12), "none": []}
 
@@ -28,16 +34,133 @@ SHORT_FORMS: dict[str, Json] = {
 """What `_in_long_form` takes besides, as JSON Schemas."""
 
 
+@dataclass(frozen=True)
+class HubFile:
+    """What a hub file says after --set. The file may have been inferred, or recalled from a stored hub."""
+
+    reference: str
+    document: Json
+    folder: Path = Path()
+    """Where its relative paths start."""
+    record: HubRecord | None = None
+    """The stored hub, if its fingerprint was given."""
+    inferred: str | None = None
+    """The text of the file, if it was inferred from a folder of photos."""
+
+    @cached_property
+    def spec(self) -> HubSpec:
+        with located(self.reference):
+            spec = parse(HubSpec, self.document)
+        if any(source.paths() for source in spec.sources) and "://" not in spec.root:
+            return replace(spec, root=str((self.folder / expanded(spec.root)).resolve()))
+        return spec
+
+    def changed(self, changes: Json) -> Self:
+        """The file with the block `changes` merged into it."""
+        if not changes:
+            return self
+        with located(self.reference):
+            if self.record:
+                raise _cannot_be_changed(min(changes))
+            return replace(self, document=merged(self.document, _in_long_form(changes)))
+
+
 def load_hub_file(reference: str, relative_to: Path = Path(), overrides: Sequence[str] = ()) -> HubSpec:
-    """The hub at a path, or the bundled one of that name, with `key=value` overrides applied."""
-    path = find_file(reference, "preprocessing_jobs", relative_to)
-    document = {"name": path.stem} | read_mapping(path)
+    """The hub of a file, a bundled name or a folder of photos, with `key=value` overrides applied."""
+    return open_hub(reference, relative_to, overrides).spec
+
+
+def open_hub(
+    reference: str,
+    relative_to: Path = Path(),
+    overrides: Sequence[str] = (),
+    store: Store | None = None,
+    image_size: int = 0,
+) -> HubFile:
+    """A fingerprint is looked up in `store`. A folder's hub is made large enough for `image_size`."""
+    place = locate_hub(reference, relative_to)
+    if isinstance(place, Path):
+        document = {"name": place.stem} | read_mapping(place)
+        with located(reference):
+            return HubFile(reference, _with_overrides(document, overrides), place.parent)
     with located(reference):
-        # Before the overrides too, so that `split.seed=1` finds a block where the file says `official`.
-        spec = parse(HubSpec, _in_long_form(apply_overrides(_in_long_form(document), overrides)))
-    if any(source.paths() for source in spec.sources) and "://" not in spec.root:
-        return replace(spec, root=str((path.parent / expanded(spec.root)).resolve()))
-    return spec
+        if place is None:
+            return _stored(reference, overrides, store)
+        return _inferred(reference, place, overrides, image_size)
+
+
+def locate_hub(reference: str, relative_to: Path = Path()) -> Path | str | None:
+    """The path of a hub file, the URL of a folder of photos, or None for a fingerprint."""
+    path, bundled = relative_to / expanded(reference), bundled_files("preprocessing_jobs")
+    if "://" in reference:
+        return reference.rstrip("/")
+    if os.path.isfile(path):
+        return path
+    if reference in bundled:  # before a folder, as a dataset's folder often has its bundled hub's name
+        return bundled[reference]
+    if reference.strip() and os.path.isdir(path):
+        return str(path.resolve())
+    if FINGERPRINT.fullmatch(reference):
+        return None
+    raise InputError(
+        f"{shown(reference)} is neither a file nor a bundled hub, a folder of photos or a fingerprint. "
+        + suggest(path.stem, bundled)
+    )
+
+
+def reference_for_job(reference: str, pack: Callable[[Path], str]) -> str:
+    """How a job names the hub. A file travels with it, and a folder must be visible from the cluster."""
+    place = locate_hub(reference)
+    return pack(place) if isinstance(place, Path) else place or reference
+
+
+def merged(block: Json, changes: Json) -> Json:
+    """The block with the changes, at any depth. Keys are compared as text, since `relabel` has numbers."""
+    result = {str(key): value for key, value in block.items()}
+    for key, value in changes.items():
+        old = result.get(str(key))
+        result[str(key)] = merged(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
+    return result
+
+
+def in_short_form(key: str, value: Any) -> Any:
+    """The resolved value of a hub's key as people write it."""
+    names = [name for name, variants in _AUGMENTS.items() if key == "augment" and variants == value]
+    return names[0] if names else value
+
+
+def _stored(fingerprint: str, overrides: Sequence[str], store: Store | None) -> HubFile:
+    if overrides:
+        raise _cannot_be_changed(read_assignment(overrides[0])[0])
+    record = HubRecord.find(store, hub_key(fingerprint)) if store else None
+    if record is None:
+        raise InputError(
+            f"the store{f' {store}' * bool(store)} has no hub with this fingerprint. Check --store."
+        )
+    return HubFile(fingerprint, record.spec, record=record)
+
+
+def _cannot_be_changed(key: str) -> InputError:
+    return InputError(
+        f"a fingerprint names a hub as it was built, so its `{key}` cannot change. "
+        "Name the hub's file or folder instead."
+    )
+
+
+def _inferred(reference: str, url: str, overrides: Sequence[str], image_size: int) -> HubFile:
+    on_classes = [text for text in overrides if text.strip().startswith(("classes", "relabel"))]
+    scale = parse(HubSpec, _with_overrides({"name": "scale", "sources": ["phantom"]}, on_classes))
+    given = (scale.classes, scale.relabel) if on_classes else None
+    document, remarks = infer_hub_file(url, given, max(USUAL_SIZE, image_size))
+    final = _with_overrides(document, overrides)
+    lines = ["The hub file that was inferred from the folder. Save it to change it.", *remarks]
+    text = "".join(f"# {line}\n" for line in lines) + as_yaml(final if overrides else document)
+    return HubFile(reference, final, inferred=text)
+
+
+def _with_overrides(document: Json, overrides: Sequence[str]) -> Json:
+    # In long form before the overrides too, so that `split.seed=1` finds a block in place of `official`.
+    return _in_long_form(apply_overrides(_in_long_form(document), overrides))
 
 
 def _in_long_form(document: Json) -> Json:

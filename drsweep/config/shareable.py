@@ -7,6 +7,8 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from drsweep.config.bundled import bundled_files
+from drsweep.config.hub_axes import changes_hub
+from drsweep.config.hub_file import locate_hub
 from drsweep.config.overrides import read_assignment
 from drsweep.config.sweep import Sweep
 from drsweep.options import Json
@@ -24,8 +26,15 @@ def with_files_replaced(sweep: Sweep, value: Any, replace: Callable[[Path], str]
     return _with_texts_replaced(value, if_a_file)
 
 
+def document_for_job(sweep: Sweep, pack: Callable[[Path], str]) -> Json:
+    """The sweep's files travel with a job. Its folders of photos stay, and are named in full."""
+    document: Json = with_files_replaced(sweep, _with_folders_replaced(sweep, sweep.document, str), pack)
+    return document
+
+
 def shareable_document(sweep: Sweep) -> Json:
-    document: Json = with_files_replaced(sweep, sweep.document, lambda path: path.name)
+    document: Json = _with_folders_replaced(sweep, sweep.document, lambda url: PureWindowsPath(url).name)
+    document = with_files_replaced(sweep, document, lambda path: path.name)
     return document | ({"plugins": [plugin.entry for plugin in sweep.plugins]} if sweep.plugins else {})
 
 
@@ -49,11 +58,30 @@ def shareable_command(sweep: Sweep, trying_out: bool = False) -> str:
 
 def _without_paths(sweep: Sweep, assignment: str) -> str:
     key, value = read_assignment(assignment)
-    if key.startswith(("hub.", "plugins")):  # these name folders too, and files that lie elsewhere
+    if any(map(changes_hub, key.split("."))) or key.startswith(
+        "plugins"
+    ):  # these name folders too, and files that lie elsewhere
         bare = _with_texts_replaced(value, lambda text: PureWindowsPath(text).name or text)
     else:
         bare = config_without_paths(with_files_replaced(sweep, value, lambda path: path.name))
     return assignment if bare == value else f"{key}={bare if isinstance(bare, str) else json.dumps(bare)}"
+
+
+def _with_folders_replaced(sweep: Sweep, value: Any, replace: Callable[[str], str], key: str = "") -> Any:
+    """`value`, with each folder that stands where a hub does passed through `replace`."""
+    if isinstance(value, dict):
+        # A ladder's study names its axis beside the values, and a hub's block has the hub under `name`.
+        inherited = {"values": value.get("axis"), "pick": value.get("axis"), "name": key}
+        return {
+            inner: _with_folders_replaced(sweep, item, replace, str(inherited.get(inner, inner)))
+            for inner, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_with_folders_replaced(sweep, item, replace, key) for item in value]
+    if isinstance(value, str) and key.removesuffix(".name") == "hub":
+        place = locate_hub(value, sweep.path.parent)
+        return replace(place) if isinstance(place, str) else value
+    return value
 
 
 def _with_texts_replaced(value: Any, replace: Callable[[str], str]) -> Any:

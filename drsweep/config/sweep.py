@@ -1,5 +1,6 @@
 """A sweep, checked from end to end before any data is touched."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,21 +8,26 @@ from pathlib import Path
 
 from drsweep.config.bundled import find_file
 from drsweep.config.changes import with_changes
-from drsweep.config.hub_file import load_hub_file
+from drsweep.config.hub_axes import HubChoices, changes_hub, check_no_hub_range, hub_changes_of, hub_keys_of
+from drsweep.config.hub_file import locate_hub
 from drsweep.config.overrides import read_assignment
-from drsweep.config.parse import OptionError, parse, shown
+from drsweep.config.parse import OptionError, fields_of, parse
 from drsweep.config.plugin_check import check_plugins
 from drsweep.config.smoke import SMOKE_TRIALS, miniature
 from drsweep.config.sweep_file import parse_sweep_document, read_sweep_document
 from drsweep.errors import InputError, located, suggest
-from drsweep.hub.spec import HubSpec, smoke_version
+from drsweep.hub.spec import HubSpec
 from drsweep.metrics import COSTS, available_metrics
-from drsweep.options import Json, resolved
-from drsweep.search.axes import parse_axes
+from drsweep.options import Json, limits_of, resolved
+from drsweep.search.axes import label, parse_axes
 from drsweep.search.grid import Grid
-from drsweep.search.strategy import MAX_TRIALS, Space
+from drsweep.search.strategy import MAX_TRIALS, Example, Space
+from drsweep.store import open_store
+from drsweep.store.hubs import HubRecord
 from drsweep.store.plugins import Plugin
 from drsweep.training.config import RunConfig
+
+_LARGEST_HUB = int(limits_of(fields_of(HubSpec)["size"][1])["le"])
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,8 @@ class Request:
     smoke: bool = False
     submitted_as: str | None = None
     """In a job, the command that submitted it."""
+    store: str | None = None
+    """Where a hub's fingerprint is looked up."""
 
 
 def load_sweep(typed: Request) -> "Sweep":
@@ -45,8 +53,13 @@ def load_sweep(typed: Request) -> "Sweep":
     )
     if typed.hub is not None:
         with located("--hub"):  # a path typed in the shell starts from the working folder, not the file's
-            found = find_file(typed.hub, "preprocessing_jobs")
-        document["hub"] = typed.hub if found.stem == typed.hub else str(found.resolve())
+            found = locate_hub(typed.hub)
+        if isinstance(found, Path):
+            document["hub"] = typed.hub if found.stem == typed.hub else str(found.resolve())
+        else:
+            document["hub"] = found or typed.hub
+    elif type(document.get("hub")) is int:  # a fingerprint may be all digits
+        document["hub"] = str(document["hub"])
     if typed.name is not None:
         document["name"] = typed.name
     with located(path):
@@ -54,7 +67,7 @@ def load_sweep(typed: Request) -> "Sweep":
         _check_none_is_overruled(sweep)
     if plugins:
         check_plugins(
-            (sweep.run_config(config), sweep.hubs[config["hub"]].classes) for config in sweep.examples
+            (sweep.run_config(config), sweep.hubs[sweep.hub_of(config)].classes) for config in sweep.examples
         )
     return sweep
 
@@ -65,6 +78,7 @@ def _check_none_is_overruled(sweep: "Sweep") -> None:
         return
     keys = [read_assignment(text)[0] for text in sweep.typed.overrides]
     changed = {key.removeprefix("base.") for key in keys if key.startswith("base.")}
+    changed |= {key for key in keys if key.startswith("hub.")}
     changed |= {"hub"} if sweep.typed.hub else set()
     if overruled := changed & parse_axes(sweep.strategy.axes).keys():
         key = min(overruled)
@@ -72,7 +86,10 @@ def _check_none_is_overruled(sweep: "Sweep") -> None:
 
 
 class Sweep:
-    """A config here is resolved JSON: a `RunConfig` with every default written out, and its hub's name."""
+    """A config here is resolved JSON: a `RunConfig` with every default written out, and its hub's name.
+
+    Where the sweep varies keys of the hub, `hub` is a block that holds them: `{name: idrid, recipe: graham}`.
+    """
 
     def __init__(self, typed: Request, path: Path, document: Json, plugins: list[Plugin]) -> None:
         self.typed, self.path, self.document, self.smoke = typed, path, document, typed.smoke
@@ -80,18 +97,53 @@ class Sweep:
             text.removeprefix("hub.") for text in typed.overrides if text.startswith("hub.")
         ]
         self.plugins = plugins
+        check_no_hub_range(document.get("search"))
         self.file = parse_sweep_document(document)
         self.name, self.strategy = self.file.name, self.file.search
-        self.hubs: dict[str, HubSpec] = {}
-        self._hub_names: dict[str, str] = {}
+        self._choices = HubChoices(
+            path.parent,
+            self.hub_overrides,
+            hub_keys_of(self.strategy),
+            open_store(self._store_url) if self._store_url else None,
+            self._largest_image_size(),
+            self.smoke,
+        )
         with located("hub"):
-            hub = self._hub_name(self.file.hub)
+            hub = self._choices.entry_for(self.file.hub)
         with located("base"):
-            self.base = self.resolve({"hub": hub, **resolved(self.file.base)})
-        self.examples = [self.base, *self._checked_examples()]
+            base = self.resolve({"hub": hub, **resolved(self.file.base)})
+        others = self._checked(base, self._examples(hub))
+        # A grid never runs its base, whose hub may be no combination of the axes and need not be built.
+        self.base = others[0] if self._choices.keys and isinstance(self.strategy, Grid) else base
+        self.examples = [self.base, *others]
+        choices = [self._choices.at(config["hub"]) for config in self.examples]
+        self._hub_entries = {choice.title: choice.entry for choice in choices}
+        self.hubs: dict[str, HubSpec] = {choice.title: choice.spec for choice in choices}
+        """Every hub that a trial may need, by the name that `hub_of` gives."""
+        self.stored_hubs: dict[str, HubRecord] = {each.title: each.record for each in choices if each.record}
+        """Those that were named by their fingerprint. They are used as they are."""
         with located("objective"):
             objectives = self._checked_objectives()
-        self.space = Space(self.base, self.file.seeds[: 1 if self.smoke else None], objectives, self.change)
+        self.space = Space(base, self.file.seeds[: 1 if self.smoke else None], objectives, self.change)
+
+    @property
+    def inferred_hub_files(self) -> list[str]:
+        """The text of the hub file of each folder that was named as a hub."""
+        return self._choices.inferred_files
+
+    @property
+    def _store_url(self) -> str | None:
+        url = self.typed.store  # a job's smoke test is given the store of its own, inside the real one
+        return url.removesuffix("/smoke") if url and self.smoke and self.typed.submitted_as else url
+
+    def hub_of(self, config: Json) -> str:
+        """The config's key in `hubs`. A trial of an earlier launch may give one that is not there."""
+        titles = (title for title, entry in self._hub_entries.items() if entry == config["hub"])
+        return next(titles, label(config["hub"]))
+
+    def on_one_of(self, config: Json, hubs: Sequence[str]) -> Json:
+        """The config as it is if its hub is among `hubs`, and otherwise on the first of them."""
+        return config if self.hub_of(config) in hubs else {**config, "hub": self._hub_entries[hubs[0]]}
 
     @property
     def trial_limit(self) -> int:
@@ -111,7 +163,7 @@ class Sweep:
         """Raises OptionError for values that are each allowed, but do not go together."""
         run_config = parse(RunConfig, {key: value for key, value in config.items() if key != "hub"})
         try:
-            run_config.check(self.hubs[config["hub"]].classes)
+            run_config.check(self._choices.at(config["hub"]).spec.classes)
         except ValueError as error:
             raise OptionError("", str(error)) from None
         return miniature(run_config) if self.smoke else run_config
@@ -126,27 +178,35 @@ class Sweep:
         return changed
 
     def _with_changes(self, config: Json, changes: Json) -> Json:
-        if "hub" in changes:
-            changes = {**changes, "hub": self._hub_name(changes["hub"])}
-        return with_changes(RunConfig, config, changes)
+        on_hub = {key: value for key, value in changes.items() if changes_hub(key)}
+        others = {key: value for key, value in changes.items() if key not in on_hub}
+        hub = self._choices.changed(config["hub"], on_hub) if on_hub else config["hub"]
+        return with_changes(RunConfig, {**config, "hub": hub}, others)
 
-    def _hub_name(self, reference: object) -> str:
-        if not isinstance(reference, str):
-            raise InputError(f"expected a hub's name or path, got {shown(reference)}.")
-        if reference not in self._hub_names:
-            spec = load_hub_file(reference, self.path.parent, self.hub_overrides)
-            spec = smoke_version(spec) if self.smoke else spec
-            if self.hubs.setdefault(spec.name, spec) != spec:
-                raise InputError(f'two different hubs are named "{spec.name}". Give one another `name:`.')
-            self._hub_names[reference] = spec.name
-        return self._hub_names[reference]
+    def _largest_image_size(self) -> int:
+        changes = [example.changes for example in self.strategy.examples()]
+        sizes = [each["image_size"] for each in changes if isinstance(each.get("image_size"), int | float)]
+        return int(min(max([self.file.base.image_size, *sizes]), _LARGEST_HUB))
 
-    def _checked_examples(self) -> list[Json]:
+    def _examples(self, hub: str | Json) -> Iterator[Example]:
+        """The strategy's examples, on exactly the hubs that its trials can reach."""
+        examples = list(self.strategy.examples())
+        if not self._choices.keys:
+            yield from examples
+            return
+        on_hubs = hub_changes_of(self.strategy, self._choices, hub)
+        yield from on_hubs
+        start = on_hubs[0].changes if isinstance(self.strategy, Grid) else {}
+        for place, changes in examples:
+            if not any(map(changes_hub, changes)):
+                yield Example(place, start | changes)
+
+    def _checked(self, base: Json, unchecked: Iterable[Example]) -> list[Json]:
         examples = []
-        for place, changes in self.strategy.examples():
+        for place, changes in unchecked:
             with located(place):
                 try:
-                    examples.append(self.resolve(self._with_changes(self.base, changes)))
+                    examples.append(self.resolve(self._with_changes(base, changes)))
                 except OptionError as error:
                     names_its_place = error.problem.startswith(f'{error.place} "')
                     raise InputError(error.problem if names_its_place else str(error)) from None

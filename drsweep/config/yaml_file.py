@@ -1,7 +1,9 @@
 """Reading YAML 1.2, in which `1e-3` is a number and `off` is a word."""
 
+import io
 import json
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +19,24 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
 
+FINGERPRINT = re.compile(r"[0-9a-f]{16}")
+
 # Text copied from a page has non-breaking spaces, which YAML takes for letters. Between words they may be.
 _PASTED_SPACE = re.compile(r"(?<!\w)\xa0|\xa0(?!\w)")
 
 
 class _JsonConstructor(SafeConstructor):
     """Leaves dates as the text that was typed: `name: 2026-01-31` is a name."""
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        # As numbers, the fingerprints 0123456789012345 and 12345678901234e5 could not be told from others.
+        if (
+            node.id == "scalar"
+            and FINGERPRINT.fullmatch(node.value)
+            and not re.fullmatch(r"[1-9]\d+", node.value)
+        ):
+            return node.value
+        return super().construct_object(node, deep)
 
 
 _JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
@@ -58,6 +72,14 @@ def parse_yaml(source: str | bytes) -> Any:
         raise InputError(f"line {line}: not valid YAML: {problem}. Check its spaces and brackets.") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}. Save it as UTF-8 text.") from None
+
+
+def as_yaml(document: Json) -> str:
+    """The document as `parse_yaml` reads it back, with its keys in order and control characters escaped."""
+    writer, text = YAML(typ="safe", pure=True), io.StringIO()
+    writer.width, writer.representer.sort_base_mapping_type_on_output = sys.maxsize, False
+    writer.dump(document, text)
+    return text.getvalue()
 
 
 def _parser() -> YAML:

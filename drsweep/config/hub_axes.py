@@ -1,0 +1,232 @@
+"""The hubs of a sweep: those that it names, and those that its `hub.KEY` axes and variants make of them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from drsweep.config.hub_file import HubFile, in_short_form, merged, open_hub
+from drsweep.config.parse import fields_of, shown
+from drsweep.digest import digest
+from drsweep.errors import InputError, located, suggest
+from drsweep.hub.spec import HubSpec, smoke_version
+from drsweep.options import Json, resolved
+from drsweep.search.ablation import Ablation
+from drsweep.search.axes import Block, count, every_value, label, parse_axes
+from drsweep.search.ladder import Ladder
+from drsweep.search.strategy import Example, Strategy
+from drsweep.store import Store
+from drsweep.store.hubs import HubRecord
+
+MAX_HUBS = 64
+
+HubEntry = str | Json
+"""What a config holds under `hub`: a name, or a block of the name and the keys that the sweep varies."""
+
+
+@dataclass(frozen=True)
+class HubChoice:
+    """One hub that a config may train on."""
+
+    title: str
+    """What tables call it, as in `idrid (recipe: graham)`."""
+    entry: HubEntry
+    spec: HubSpec
+    record: HubRecord | None
+    file: HubFile
+    """The hub file before `changes`."""
+    changes: Json
+
+
+@dataclass
+class HubChoices:
+    """Reads each hub that a sweep names once, and applies changes of its keys."""
+
+    folder: Path
+    overrides: Sequence[str]
+    keys: Sequence[str]
+    """The keys of the hub file that the sweep varies."""
+    store: Store | None
+    image_size: int
+    smoke: bool
+    _files: dict[str, HubFile] = field(default_factory=dict)
+    _choices: dict[str, HubChoice] = field(default_factory=dict)
+    _results: dict[str, HubEntry] = field(default_factory=dict)
+
+    @property
+    def inferred_files(self) -> list[str]:
+        return list(dict.fromkeys(file.inferred for file in self._files.values() if file.inferred))
+
+    def at(self, entry: HubEntry) -> HubChoice:
+        return self._choices[digest(entry)]
+
+    def entry_for(self, reference: object) -> HubEntry:
+        return self._choose(self._file(reference), {})
+
+    def changed(self, entry: HubEntry, changes: Json) -> HubEntry:
+        """`changes` has dotted keys. Another hub keeps the changes that were made to the one before."""
+        if (asked := repr((entry, changes))) not in self._results:  # a grid asks once for each trial
+            current, block = self.at(entry), _as_block(changes)
+            file = self._file(block.pop("name")) if "name" in block else current.file
+            self._results[asked] = self._choose(file, current.changes, block)
+        return self._results[asked]
+
+    def _file(self, reference: object) -> HubFile:
+        if type(reference) is int:  # a fingerprint may be all digits
+            reference = str(reference)
+        if not isinstance(reference, str):
+            raise InputError(f"expected a hub's name, path or fingerprint, got {shown(reference)}.")
+        if reference not in self._files:
+            file = open_hub(reference, self.folder, self.overrides, self.store, self.image_size)
+            for other in self._files.values():
+                if other.spec.name == file.spec.name and (other.spec, other.record) != (
+                    file.spec,
+                    file.record,
+                ):
+                    raise InputError(
+                        f'two different hubs are named "{file.spec.name}". Give one another `name:` in its '
+                        "hub file."
+                    )
+            self._files[reference] = file
+        return self._files[reference]
+
+    def _choose(self, file: HubFile, *blocks: Json) -> HubEntry:
+        changed = file
+        for block in blocks:
+            changed = changed.changed(block)
+        spec, name = changed.spec, f"{file.spec.name[:58]}-smoke" if self.smoke else file.spec.name
+        values = self._varied(spec)
+        changes = _differences(values, self._varied(file.spec))
+        entry: HubEntry = {"name": name, **values} if self.keys else name
+        listed = ", ".join(f"{key}: {label(value)}" for key, value in _dotted(changes))
+        if changes:  # or the name would come to stand for this variation in the store
+            spec = replace(spec, name=_name_of_variation(spec.name, listed))
+        choice = HubChoice(
+            f"{name} ({listed})" if changes else name,
+            entry,
+            smoke_version(spec) if self.smoke else spec,
+            None if self.smoke else file.record,
+            file,
+            changes,
+        )
+        return self._choices.setdefault(digest(entry), choice).entry
+
+    def _varied(self, spec: HubSpec) -> Json:
+        return {key: in_short_form(key, resolved(getattr(spec, key))) for key in self.keys}
+
+
+def changes_hub(key: object) -> bool:
+    return str(key).partition(".")[0] == "hub"
+
+
+def hub_keys_of(strategy: Strategy) -> list[str]:
+    """The keys of the hub file that the strategy varies, in the file's order."""
+    known, varied = [key for key in fields_of(HubSpec) if key != "name"], set()
+    for place, changes in strategy.examples():
+        for key in _as_block(changes).keys() - {"name"}:
+            if key not in known:
+                raise InputError(f'{place}: a hub has no key "{key}". {suggest(key, known)}')
+            varied.add(key)
+    return [key for key in known if key in varied]
+
+
+def hub_changes_of(strategy: Strategy, choices: HubChoices, start: HubEntry) -> list[Example]:
+    """Changes to the base that between them reach every hub that a trial can."""
+    if isinstance(strategy, Ladder):
+        return _along_ladder(strategy, choices, start)
+    if isinstance(strategy, Ablation):
+        examples = [each for each in strategy.examples() if any(map(changes_hub, each.changes))]
+        _check_count(len({repr(_as_block(each.changes)) for each in examples}))
+        return examples
+    axes = parse_axes(resolved(strategy)["axes"])
+    on_hub = Block({key: axis for key, axis in axes.items() if changes_hub(key)})
+    _check_count(count(on_hub))
+    return [Example("search.axes", changes) for changes in every_value(on_hub)]
+
+
+def check_no_hub_range(search: object) -> None:
+    """Looks at the search as it was written, since a strategy's own advice would be to use optuna."""
+    axes = search.get("axes") if isinstance(search, dict) else None
+    for key, value in _dotted(axes if isinstance(axes, dict) else {}, into_lists=True):
+        axis, _, last = key.rpartition(".")
+        if changes_hub(key) and last in ("low", "high") and isinstance(value, int | float):
+            if not axis.startswith("hub.relabel"):  # where they may be a dataset's own grades
+                raise InputError(
+                    f"search.axes: {axis}: a hub's key cannot be a range, because every hub is built before "
+                    "the first trial. List its values."
+                )
+
+
+def _along_ladder(ladder: Ladder, choices: HubChoices, start: HubEntry) -> list[Example]:
+    """Any candidate of a study may be picked, and so be the hub that the next study changes."""
+    examples: dict[str, Example] = {}
+    incumbents = [start]
+    for index, rung in enumerate(ladder.studies):
+        if not changes_hub(rung.axis):
+            continue
+        place, picks = f"search.studies[{index}]", list(incumbents) if rung.pick is None else []
+        for incumbent in incumbents:
+            for value in rung.values:
+                with located(place):
+                    entry = choices.changed(incumbent, {rung.axis: value})
+                choice = choices.at(entry)
+                changes = {"hub": {"name": choice.file.reference, **choice.changes}}
+                examples.setdefault(choice.title, Example(place, changes))
+                _check_count(len(examples))
+                if rung.pick in (None, value) and entry not in picks:
+                    picks.append(entry)
+        incumbents = picks
+    return list(examples.values())
+
+
+def _check_count(hubs: float) -> None:
+    if hubs > MAX_HUBS:
+        raise InputError(
+            f"search: the values of the hub's keys combine into more than the limit of {MAX_HUBS} hubs, each "
+            "of which would be built. Drop some values."
+        )
+
+
+def _as_block(changes: Json) -> Json:
+    """`{hub: idrid, hub.split.seed: 1}` gives `{name: idrid, split: {seed: 1}}`."""
+    block: Json = {}
+    for key in sorted(filter(changes_hub, changes)):
+        value = changes[key]
+        if key == "hub" and not isinstance(value, dict):
+            value = {"name": value}
+        for part in reversed(key.split(".")[1:]):
+            value = {part: value}
+        for inner, item in value.items():
+            *parents, last = str(inner).split(".")
+            item = {last: item}
+            for parent in reversed(parents):
+                item = {parent: item}
+            block = merged(block, item)
+    return block
+
+
+def _differences(block: Json, original: Json) -> Json:
+    """What must be merged into `original` to give `block`."""
+    return {
+        key: _differences(value, old) if isinstance(value, dict) and isinstance(old, dict) else value
+        for key, value in block.items()
+        if value != (old := original.get(key))
+    }
+
+
+def _dotted(block: Json, into_lists: bool = False) -> Iterator[tuple[str, Any]]:
+    for key, value in block.items():
+        for item in value if into_lists and isinstance(value, list) else [value]:
+            if isinstance(item, dict):
+                yield from ((f"{key}.{inner}", leaf) for inner, leaf in _dotted(item, into_lists))
+            else:
+                yield str(key), item
+
+
+def _name_of_variation(name: str, changes: str) -> str:
+    """`idrid-recipe-graham`, or the name and a digest where that would be too long or would lose letters."""
+    spelled = f"{name}-{re.sub('[:,] ', '-', changes)}"
+    return (
+        spelled if re.fullmatch(r"[\w.-]{1,58}", spelled, re.ASCII) else f"{name[:49]}-{digest(changes)[:8]}"
+    )
