@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def prepare(
-    hub: Annotated[str, typer.Argument(help="A hub file, or the name of a bundled one.")],
+    hub: Annotated[str, typer.Argument(help="A hub file, a bundled one's name, or a folder of photos.")],
     store_url: StoreOption = DEFAULT_STORE,
     data: DataOption = None,
     address: AddressOption = None,
@@ -28,19 +28,25 @@ def prepare(
     Example: drsweep prepare merged --data ~/datasets --set only=aptos,idrid
     """
     from drsweep.cli.progress import TerminalProgress
-    from drsweep.config.hub_file import load_hub_file
+    from drsweep.config.hub_file import open_hub
     from drsweep.execution.cluster import connect, is_job_address
     from drsweep.execution.submit import check_probe, submit_for_hub
     from drsweep.hub.build import build_hub
     from drsweep.hub.plan import HubPlan, mark_as_latest, plan_hub
     from drsweep.store import open_store
 
-    spec = load_hub_file(hub, overrides=overrides or ())
     store = open_store(store_url)
     check_probe(store, probe)
+    file = open_hub(hub, overrides=overrides or (), store=store)
+    spec = file.spec
+    if file.record:
+        typer.echo(_built(file.record.summary, "is already in", store.url))
+        return
     if is_job_address(address) and not dry_run:
         submit_for_hub(["prepare"], hub, overrides or (), store, data, address, TerminalProgress())
         return
+    if file.inferred:
+        typer.echo(file.inferred)
     with TerminalProgress() as progress:
         found = plan_hub(spec, data, store, progress)
         if not isinstance(found, HubPlan):

@@ -150,12 +150,12 @@ def check_no_hub_range(search: object) -> None:
     axes = search.get("axes") if isinstance(search, dict) else None
     for key, value in _dotted(axes if isinstance(axes, dict) else {}, into_lists=True):
         axis, _, last = key.rpartition(".")
-        if changes_hub(key) and last in ("low", "high") and isinstance(value, int | float):
-            if not axis.startswith("hub.relabel"):  # where they may be a dataset's own grades
-                raise InputError(
-                    f"search.axes: {axis}: a hub's key cannot be a range, because every hub is built before "
-                    "the first trial. List its values."
-                )
+        is_bound = last in ("low", "high") and isinstance(value, int | float)
+        if changes_hub(key) and is_bound and axis != "hub.relabel":  # whose keys are a dataset's own grades
+            raise InputError(
+                f"search.axes: {axis}: a hub's key cannot be a range, because every hub is built before the "
+                "first trial. List its values."
+            )
 
 
 def _along_ladder(ladder: Ladder, choices: HubChoices, start: HubEntry) -> list[Example]:

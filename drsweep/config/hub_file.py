@@ -1,6 +1,5 @@
 """The hub that a user names: by a hub file, a folder of photos or a stored hub's fingerprint."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -94,11 +93,15 @@ def locate_hub(reference: str, relative_to: Path = Path()) -> Path | str | None:
     path, bundled = relative_to / expanded(reference), bundled_files("preprocessing_jobs")
     if "://" in reference:
         return reference.rstrip("/")
-    if os.path.isfile(path):
+    try:
+        is_file, is_folder = path.is_file(), bool(reference.strip()) and path.is_dir()
+    except OSError as error:
+        raise InputError(f"{shown(reference)} cannot be read: {error.strerror}.") from None
+    if is_file:
         return path
     if reference in bundled:  # before a folder, as a dataset's folder often has its bundled hub's name
         return bundled[reference]
-    if reference.strip() and os.path.isdir(path):
+    if is_folder:
         return str(path.resolve())
     if FINGERPRINT.fullmatch(reference):
         return None

@@ -214,7 +214,7 @@ def _as_written(source: Source) -> Json:
 
 
 def _name_of(folder: Folder) -> str:
-    """The folder's name in the letters that a hub's may have. A digest stands in for those of other scripts."""
+    """The folder's name in the letters that a hub's may have. A digest stands in for other scripts."""
     own = unicodedata.normalize("NFKD", str(folder).rpartition("/")[2])
     name = re.sub(r"[^\w.-]+", "-", own.encode("ascii", "ignore").decode()).strip("_.-")[:48] or "photos"
     return f"{name}-{digest(own)[:6]}" if any(c.isalpha() and not c.isascii() for c in own) else name
