@@ -55,6 +55,8 @@ class HubRecord(Record):
     spec: Json
     shards: tuple[Shard, ...]
     folds: tuple[Fold, ...] = ()
+    any_surround: bool = False
+    """Whether its recipe found the retina on any surround. That of version 0.1.0 knew only black."""
 
     def named(self, name: str) -> Self:
         """Hub files that differ only in their name share one hub."""

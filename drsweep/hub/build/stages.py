@@ -44,7 +44,7 @@ def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
     unusable = [Rejected(name, found.problem, lost=True) for name, found in findings.items() if found.problem]
     rejected = plan.rejected + unusable
     check_losses(usable, rejected)
-    matches = find_matches({photo.id: findings[photo.id].marks for photo in usable})
+    matches = find_matches({photo.id: findings[photo.id].marks for photo in usable}, spec.dedupe)
     selection = select(spec, usable, matches)
     _note_gaps(spec, selection, rejected + selection.rejected, progress)
 
@@ -57,7 +57,7 @@ def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
         shards = _preprocess(spec, fingerprint, selection, checksums, store, progress)
         summary = _summary(spec, fingerprint, selection, checksums, ledger)
         folds = selection.folds(spec.split.folds or 0)
-        HubRecord(summary=summary, spec=resolved(spec), shards=shards, folds=folds).create(
+        HubRecord(summary=summary, spec=resolved(spec), shards=shards, folds=folds, any_surround=True).create(
             store, hub_key(fingerprint)
         )
     record = read_hub(store, fingerprint).named(spec.name)
