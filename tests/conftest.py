@@ -33,6 +33,7 @@ os.environ.update(
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     os.environ["DRSWEEP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture(scope="session")

@@ -10,11 +10,13 @@ from drsweep.execution.halt import Halt
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.job import Curve, Job, Outcome
 from drsweep.execution.ledger import Ledger
+from drsweep.execution.revisions import RevisionChoice
 from drsweep.progress import Progress, RunStatus, SweepStatus
 from drsweep.results.axes import varying
+from drsweep.search.tpe import Optuna
 from drsweep.store.records import now
 from drsweep.store.runs import run_name
-from drsweep.store.sweeps import Revision, SweepState, Trial
+from drsweep.store.sweeps import SweepState, Trial
 
 MAX_LOSSES = 3
 """A run whose workers go away this often, without gaining an epoch in between, has failed."""
@@ -29,7 +31,12 @@ class _Running:
 class Coordinator:
     """Tune's thread and the one that hears the workers both call it."""
 
-    def __init__(self, stored: StoredSweep, revision: Revision, halt: Halt, progress: Progress) -> None:
+    def __init__(self, stored: StoredSweep, choice: RevisionChoice, halt: Halt, progress: Progress) -> None:
+        revision = choice.open()
+        for text in choice.notes:
+            progress.note(text)
+        for key in revision.mend():
+            progress.note(f"{key} was lost or damaged, and is restored from its spare copy.")
         self.revision, self.halt = revision, halt
         self._sweep, self._progress = stored.sweep, progress
         self._axes = varying(self._sweep.examples)
@@ -40,6 +47,7 @@ class Coordinator:
         self._started = self._state_saved = time.monotonic()
         self._first_epoch: float | None = None
         self._trials_trained = 0
+        self._has_spare = False
         for plugin in self._sweep.plugins:
             plugin.save(stored.store)
         earlier = revision.state()
@@ -49,9 +57,10 @@ class Coordinator:
             command=shareable_command(self._sweep),
             file=shareable_document(self._sweep),
             planned_trials=self._sweep.planned_trials,
+            possible_trials=self._possible_trials(),
             phase="running",
         )
-        self._ledger = Ledger(stored, revision, self._announce)
+        self._ledger = Ledger(stored, revision, choice.trials, self._announce, progress.note)
 
     @property
     def trials(self) -> list[Trial]:
@@ -108,13 +117,14 @@ class Coordinator:
 
     def save_state(self, ended: bool = False) -> None:
         with self._lock:
-            unfinished = self.halt.reason or any(trial.status == "running" for trial in self.trials)
             update = {
-                "phase": "running" if not ended else "stopped" if unfinished else "finished",
+                "phase": self._last_phase() if ended else "running",
                 "seconds": self._seconds(),
+                "trial_count": len(self.trials),
                 "studies": tuple(self._ledger.tables()),
             }
-            self.revision.save_state(self._state.model_copy(update=update))
+            self.revision.save_state(self._state.model_copy(update=update), ended or not self._has_spare)
+            self._has_spare = True
             self._state_saved = time.monotonic()
 
     def show_status(self) -> None:
@@ -132,6 +142,17 @@ class Coordinator:
             left = self._seconds_left(planned - ended)
         title, objective = str(self.revision), space.objectives[0]
         self._progress.sweep(SweepStatus(title, objective, ended, planned, running, leader, left, self._axes))
+
+    def _last_phase(self) -> str:
+        if self.halt.reason or any(trial.status == "running" for trial in self.trials):
+            return "stopped"
+        return "out of time" if not self._may_search() and self._ledger.has_more_to_search() else "finished"
+
+    def _possible_trials(self) -> int | None:
+        size = self._sweep.strategy.size(self._sweep.space)
+        return (
+            size if size > self._sweep.trial_limit and not isinstance(self._sweep.strategy, Optuna) else None
+        )
 
     def _best(self, curve: Curve) -> float | None:
         return max(

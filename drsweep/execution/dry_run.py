@@ -5,6 +5,7 @@ from drsweep.config.plugins import defined_in
 from drsweep.config.sweep import Sweep
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.pretrained import stored_pretrained
+from drsweep.execution.revisions import choose_revision
 from drsweep.hub.plan import MissingDatasets, plan_hub
 from drsweep.options import Json
 from drsweep.progress import Progress
@@ -12,7 +13,6 @@ from drsweep.results.axes import flatten, varying
 from drsweep.search.axes import label
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, HubSummary
-from drsweep.store.runs import run_key
 from drsweep.store.sweeps import Revision, launched_last, revisions_of
 
 
@@ -56,15 +56,15 @@ def describe_launch(
 
 def _already_stored(stored: StoredSweep) -> list[tuple[str, str]]:
     sweep, store = stored.sweep, stored.store
-    wanted, revisions = stored.record().digest, revisions_of(store, sweep.name)
-    revision = next((revision for revision in revisions if revision.record.digest == wanted), None)
-    runs = {run for trial in (revision.trials() if revision else []) for run in trial.runs}
+    choice = choose_revision(stored)
+    runs = {run for trial in choice.trials for run in trial.runs}
     for config in sweep.strategy.foreseen(sweep.space)[: sweep.search_trials]:
         runs |= _runs_of(stored, config)
-    finished = sum(store.exists(run_key(run)) for run in runs)
+    finished = sum(stored.finished(run) is not None for run in runs)
     return [
-        *_edited_plugins(sweep, revisions),
-        ("revision", f"goes on with {revision}" if revision else f"starts {sweep.name}@{len(revisions) + 1}"),
+        *_edited_plugins(sweep, revisions_of(store, sweep.name)),
+        *(("note", text) for text in choice.notes),
+        ("revision", f"{'starts' if choice.is_new else 'goes on with'} {choice.revision}"),
         ("in the store", f"{finished:,} of the {len(runs):,} runs that are known beforehand"),
     ]
 

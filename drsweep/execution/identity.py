@@ -1,8 +1,8 @@
 """What makes two runs, or two revisions of a sweep, the same."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -12,16 +12,19 @@ from drsweep.config.sweep import Sweep
 from drsweep.digest import digest
 from drsweep.errors import InputError, located
 from drsweep.execution.job import Job
-from drsweep.execution.lineage import check_no_leak, hubs_trained_on, source_runs
+from drsweep.execution.lineage import SourceTrial, check_no_leak, find_source, hubs_trained_on
 from drsweep.execution.pretrained import store_pretrained
+from drsweep.execution.upgrade import Upgrade
 from drsweep.metrics import majority_scores
 from drsweep.models.base import Model, Pretrained
 from drsweep.options import Json, identity, resolved
 from drsweep.store import Store
 from drsweep.store.hubs import HubSummary
-from drsweep.store.runs import run_name
+from drsweep.store.runs import RunRecord, find_run, run_key, run_name
 from drsweep.store.sweeps import SweepHub, SweepRecord
 from drsweep.training.config import TRAINING_VERSION, RunConfig
+
+_THRESHOLDS_VERSION = 2  # of their fit, which serves a plug-in's regression too
 
 
 class StoredSweep:
@@ -37,7 +40,11 @@ class StoredSweep:
         self.sweep, self.store, self.hubs = sweep, store, hubs
         self._find_weights = weights
         self._weights: dict[Pretrained | None, str | None] = {}  # a plug-in's options may not be hashable
-        self._source_runs = cache(source_runs)  # a bare name must mean one revision throughout
+        self._sources: dict[str, SourceTrial] = {}  # a bare name must mean one revision throughout
+        self._records: dict[str, RunRecord | None] = {}
+        self._is_faulty: dict[str, bool] = {}
+        self._record: SweepRecord | None = None
+        self.upgrade = Upgrade(store)
         self._apart: set[tuple[str, str]] = set()
         if len({hub.val_digest for hub in hubs.values()}) > 1 and (
             sweep.strategy.compares_trials or sweep.strategy.confirm
@@ -49,6 +56,45 @@ class StoredSweep:
 
     def jobs(self, config: Json, seeds: Sequence[int], title: str = "") -> list[Job]:
         """A trial's runs, in their order."""
+        jobs = self._jobs_by_content(config, seeds, title)
+        self.look_up(job.run for job in jobs)
+        return [replace(job, run=self._past_faulty(job.run)) for job in jobs]
+
+    def finished(self, run: str, look_again: bool = False) -> RunRecord | None:
+        """The run's record. The store is asked once, and after that only with `look_again`."""
+        if look_again or run not in self._records:
+            self._records[run] = find_run(self.store, run)
+        return self._records[run]
+
+    def look_up(self, runs: Iterable[str]) -> None:
+        """Asks the store for many runs at once, ahead of `finished`."""
+        unknown = [run for run in dict.fromkeys(runs) if run not in self._records]
+        found = RunRecord.find_many(self.store, [run_key(run) for run in unknown])
+        self._records.update(zip(unknown, found, strict=True))
+
+    def source(self, reference: str) -> SourceTrial:
+        if reference not in self._sources:
+            self._sources[reference] = find_source(self.store, reference, self.sweep.name)
+        return self._sources[reference]
+
+    def pinned_sources(self) -> dict[str, str]:
+        """What each `init_from` that names no revision means now."""
+        texts = {config.get("init_from") for config in self.sweep.examples} - {None}
+        return {text: self.source(text).name for text in sorted(map(str, texts)) if "@" not in text}
+
+    def pinned(self, config: Json) -> Json:
+        """The config as it is stored, with the revision that its `init_from` means."""
+        source = self._sources.get(config.get("init_from") or "")
+        return config | {"init_from": source.name} if source else config
+
+    def _past_faulty(self, run: str) -> str:
+        """A faulty run keeps its id for the old tables, so the one that replaces it needs another."""
+        if run not in self._is_faulty:
+            record = self.finished(run)
+            self._is_faulty[run] = bool(record and self.upgrade.fault_in(record))
+        return digest([run, "trained again"]) if self._is_faulty[run] else run
+
+    def _jobs_by_content(self, config: Json, seeds: Sequence[int], title: str = "") -> list[Job]:
         run_config, hub = self.sweep.run_config(config), self.hubs[config["hub"]]
         objective, pretrained = self.sweep.space.objectives[0], self._pretrained(run_config.model)
         plugins = tuple(plugin.digest for plugin in PLUGINS.used_by(run_config))
@@ -64,6 +110,7 @@ class StoredSweep:
                 "init_from": start,
                 "objective": objective,
                 "seed": seed,
+                "thresholds": _THRESHOLDS_VERSION if run_config.loss.regression else None,
             }
             jobs.append(
                 Job(
@@ -71,7 +118,7 @@ class StoredSweep:
                     title=f"{title} {run_name(seed, fold)}".strip(),
                     store=self.store,
                     hub=hub.fingerprint,
-                    config=resolved(run_config),
+                    config=self.pinned(resolved(run_config)),
                     seed=seed,
                     fold=fold,
                     objective=objective,
@@ -91,8 +138,13 @@ class StoredSweep:
         if config.init_from is None:
             return None
         with located(f"{self.sweep.path}: init_from {config.init_from}"):
-            runs = self._source_runs(self.store, config.init_from, config.model.name, self.sweep.name)
-            run = next((run for run in runs if run.seed == seed), runs[0])
+            source = self.source(config.init_from)
+            if source.model != config.model.name:
+                raise InputError(
+                    f'that trial\'s model is "{source.model}", and this one is "{config.model.name}". '
+                    "They must be the same."
+                )
+            run = source.run_for(seed)
             for trained_on in hubs_trained_on(self.store, run):
                 if (trained_on, hub.fingerprint) not in self._apart:
                     check_no_leak(self.store, trained_on, hub)
@@ -101,7 +153,18 @@ class StoredSweep:
 
     def record(self) -> SweepRecord:
         """The revision that this sweep belongs to, yet without its number."""
+        self._record = self._record or self._new_record()
+        return self._record
+
+    def _new_record(self) -> SweepRecord:
         sweep = self.sweep
+
+        def first_run(config: Json) -> str:
+            return self._jobs_by_content(config, [0])[0].run
+
+        rows = defaultdict(list)
+        for place, changes in sweep.strategy.examples():
+            rows[place].append(first_run(sweep.space.change(sweep.space.base, changes)))
         search = identity(replace(sweep.strategy, trials=None, max_time=None, confirm=None))
         revision_digest = digest(
             {
@@ -109,14 +172,15 @@ class StoredSweep:
                 "seeds": sweep.space.seeds,
                 "objectives": sweep.space.objectives,
                 # Run ids bring in the content of every hub and weights file, and the version of all code.
-                "base": self.jobs(sweep.base, [0])[0].run,
-                "examples": sorted({self.jobs(config, [0])[0].run for config in sweep.examples}),
+                "base": first_run(sweep.base),
+                "examples": sorted(set(map(first_run, sweep.examples))),
             }
         )
         return SweepRecord(
             name=sweep.name,
             revision=0,
             digest=revision_digest,
+            rows=digest(rows),
             strategy=sweep.strategy.name,
             objectives=sweep.space.objectives,
             plugins={plugin.entry: plugin.digest for plugin in sweep.plugins},

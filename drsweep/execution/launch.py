@@ -13,6 +13,7 @@ from drsweep.execution.halt import Halt
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.job import Allocation
 from drsweep.execution.pretrained import store_pretrained
+from drsweep.execution.revisions import choose_revision
 from drsweep.hub.plan import HubPlan, MissingDatasets, mark_as_latest, plan_hub
 from drsweep.progress import Progress
 from drsweep.results.board import Leaderboard
@@ -23,7 +24,7 @@ from drsweep.store import Store
 from drsweep.store.hubs import HubRecord
 from drsweep.store.leases import hold_lease
 from drsweep.store.local import LocalStore
-from drsweep.store.sweeps import Revision, Trial, open_revision, revisions_of
+from drsweep.store.sweeps import Revision, Trial
 
 ACCEPTED = "The cluster can run this sweep"
 """A launch that was submitted as a job can no longer be refused once it has said this."""
@@ -44,6 +45,8 @@ class Launched:
                 f"{counted(len(self.failed), 'trial')} failed. `drsweep show {self.revision} "
                 f"{self.failed[0].number}` gives the traceback. Each launch tries failed trials again."
             )
+        if not any(entry.completed for entry in self.board.entries):
+            raise DrsweepError(f"{self.revision} has no completed trial, so it has no result.")
 
 
 def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, progress: Progress) -> Launched:
@@ -61,24 +64,32 @@ def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, pr
         ExitStack() as on_exit,
         _interruptible(halt),
     ):
-        allocation = None
-        if not _was_launched_before(sweep, store, hubs):
-            needs_data = any(isinstance(hub, HubPlan) for hub in hubs.values())
+        ready = {name: hub.summary for name, hub in hubs.items() if isinstance(hub, HubRecord)}
+        stored = StoredSweep(sweep, store, ready) if len(ready) == len(hubs) else None
+        choice, allocation = stored and choose_revision(stored), None
+        # A revision that is in the store may be finished, and then needs no cluster.
+        if choice is None or choice.is_new:
             allocation = on_exit.enter_context(
-                _cluster(sweep, store, data if needs_data else None, address, progress)
+                _cluster(sweep, store, None if stored else data, address, progress)
             )
-        stored = StoredSweep(
+        stored = stored or StoredSweep(
             sweep, store, {name: built(hub, store, progress).summary for name, hub in hubs.items()}
         )
-        revision = open_revision(store, stored.record())
-        progress.note(f"Sweep {revision}: up to {counted(sweep.planned_trials, 'trial')}, in {store}")
-        coordinator = Coordinator(stored, revision, halt, progress)
+        choice = choice or choose_revision(stored)
+        progress.note(f"Sweep {choice.revision}: up to {counted(sweep.planned_trials, 'trial')}, in {store}")
+        coordinator = Coordinator(stored, choice, halt, progress)
+        revision = coordinator.revision
         if coordinator.has_work():
             allocation = allocation or on_exit.enter_context(_cluster(sweep, store, None, address, progress))
             _run_trials(coordinator, allocation, address)
         else:
             progress.note("Nothing is left to train.")
             coordinator.save_state(ended=True)
+    if (state := revision.state()) and state.phase == "out of time":
+        progress.note(
+            f"max_time ended the search after {len(coordinator.trials)} of {state.planned_trials} trials. "
+            "Raise it and launch again to go on."
+        )
     board = build_leaderboard([revision])
     store.write(revision.key("leaderboard.csv"), render(board, "csv"))
     return Launched(
@@ -94,15 +105,6 @@ def plan_hubs(
     except MissingDatasets as error:
         now = shareable_command(sweep, trying_out=True)
         raise InputError(f"{error}\n\nThis runs now, on synthetic photos:\n  {now}") from None
-
-
-def _was_launched_before(sweep: Sweep, store: Store, hubs: dict[str, HubRecord | HubPlan]) -> bool:
-    """If so it may need no Ray. If not, the cluster is checked before anything is stored."""
-    ready = {name: hub.summary for name, hub in hubs.items() if isinstance(hub, HubRecord)}
-    if len(ready) < len(hubs):
-        return False
-    wanted = StoredSweep(sweep, store, ready).record().digest
-    return any(revision.record.digest == wanted for revision in revisions_of(store, sweep.name))
 
 
 def built(hub: HubRecord | HubPlan, store: Store, progress: Progress) -> HubRecord:

@@ -2,43 +2,49 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
-from contextlib import suppress
-from itertools import product
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
+from drsweep import __version__
 from drsweep.config.parse import OptionError
 from drsweep.errors import InputError
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.job import Curve, Job, Outcome
 from drsweep.metrics import mean_score
-from drsweep.options import Json
-from drsweep.search.axes import value_at
 from drsweep.search.confirm import confirmation_table, propose_confirmation
 from drsweep.search.strategy import Proposal
-from drsweep.store.runs import History, RunRecord, find_run
+from drsweep.store.runs import History, RunRecord, damaged_file, forget_run
 from drsweep.store.sweeps import Revision, Status, Study, Trial
 
 _SECONDS_BETWEEN_SAVES = 5  # of a running trial's curve
-_REFERENCES = ("model.weights", "init_from")  # what they lead to is in the revision, and their text is not
 
 
 class Ledger:
-    def __init__(self, stored: StoredSweep, revision: Revision, on_end: Callable[[Trial], None]) -> None:
-        self._stored, self._revision, self._on_end = stored, revision, on_end
+    def __init__(
+        self,
+        stored: StoredSweep,
+        revision: Revision,
+        trials: list[Trial],
+        on_end: Callable[[Trial], None],
+        note: Callable[[str], None],
+    ) -> None:
+        self._stored, self._revision, self._on_end, self._note = stored, revision, on_end, note
         self._sweep, self._space, self._strategy = stored.sweep, stored.sweep.space, stored.sweep.strategy
         self._prunes = self._strategy.prunes(self._space)
         self._queue: deque[Job] = deque()
         self._waiting: defaultdict[str, set[int]] = defaultdict(set)  # a run, and the trials that need it
         self._saved_at: dict[int, float] = {}
-        self._references = {
-            key: {text for config in self._sweep.examples if isinstance(text := value_at(config, key), str)}
-            for key in _REFERENCES
-        }
-        self.trials = [self._in_todays_terms(trial) for trial in revision.trials()]
+        self._checked: set[str] = set()
+        self.trials: list[Trial] = []
+        for trial in trials:
+            while len(self.trials) < trial.number:
+                self._enter(self._propose_lost(trials))
+            self.trials.append(trial)
+        completed = {run for trial in trials if trial.status == "completed" for run in trial.runs}
+        self._forget_damaged(sorted(completed), once_finished=completed)
         for trial in self.trials:
-            if trial.status in ("running", "failed"):
-                self._advance(self._save(trial, status="running", reason=None))
+            if trial.status in ("running", "failed") or self._is_out_of_date(trial):
+                self._advance(trial.model_copy(update={"status": "running", "reason": None}))
 
     def next_job(self, may_search: bool) -> Job | None:
         """None while there is nothing to start. Trials whose runs are all in the store end on the spot."""
@@ -48,7 +54,7 @@ class Ledger:
                 if self.is_needed(job.run):
                     return job
                 del self._waiting[job.run]
-            proposal = self._propose(may_search)
+            proposal = (may_search and self._next_of_search()) or self._next_confirmation()
             if proposal is None:
                 return None
             self._advance(self._enter(proposal))
@@ -78,6 +84,7 @@ class Ledger:
     def record_outcome(self, job: Job, outcome: Outcome) -> None:
         trials = self.trials_of(job.run)
         del self._waiting[job.run]
+        self._stored.finished(job.run, look_again=True)
         for trial in trials:
             if outcome.kind in ("finished", "stopped"):
                 self._advance(trial)
@@ -89,42 +96,68 @@ class Ledger:
         confirmation = confirmation_table(confirm, self._space, self.trials) if confirm else []
         return self._strategy.tables(self._space, self._search_trials()) + confirmation
 
-    def _in_todays_terms(self, trial: Trial) -> Trial:
-        """Its config must equal a new proposal's, though a hub was renamed or an upgrade added an option."""
-        names = [name for name, hub in self._stored.hubs.items() if hub.fingerprint == trial.hub]
-        hub = trial.config["hub"] if trial.config["hub"] in names else names[0]
-        config = self._space.change({**trial.config, "hub": hub}, {})
-        return trial.model_copy(update={"config": self._with_todays_references(config, trial)})
+    def has_more_to_search(self) -> bool:
+        return self._next_of_search() is not None
 
-    def _with_todays_references(self, config: Json, trial: Trial) -> Json:
-        """Weights may have moved, or be named another way. The right ones give the trial's own runs."""
-        stale = {
-            key: now
-            for key, now in self._references.items()
-            if isinstance(text := value_at(config, key), str) and text not in now
-        }
-        for values in product(*stale.values()) if stale else ():
-            candidate = self._space.change(config, dict(zip(stale, values, strict=True)))
-            with suppress(InputError):
-                if tuple(job.run for job in self._stored.jobs(candidate, trial.seeds)) == trial.runs:
-                    return candidate
-        return config
+    def _propose_lost(self, stored_trials: list[Trial]) -> Proposal:
+        """Proposes a trial whose record is lost from the trials before it, as happened the first time."""
+        number = len(self.trials)
+        self._note(f"The record of trial {number} is lost. The trial is proposed again.")
+        later = [trial for trial in stored_trials if trial.number > number]
+        searched = [*self._search_trials(), *(trial for trial in later if trial.confirms is None)]
+        for repeat in later:
+            if repeat.confirms == number:
+                return Proposal(repeat.config, drawn={"params": {}, "distributions": {}})
+        proposal = self._next_of_search() or self._next_confirmation()
+        if proposal is None or (
+            proposal.confirms is None and any(proposal.config == t.config for t in searched)
+        ):
+            proposal = self._strategy.propose(self._space, searched) or proposal
+        return proposal or Proposal(self._space.base)
+
+    def _forget_damaged(self, runs: Iterable[str], once_finished: Container[str] = ()) -> None:
+        """Makes the runs with a lost file unfinished, so that they are trained again."""
+        store, unchecked = (
+            self._stored.store,
+            [run for run in dict.fromkeys(runs) if run not in self._checked],
+        )
+        self._checked.update(unchecked)
+
+        def lost_file(run: str) -> str | None:
+            if record := self._stored.finished(run):
+                return damaged_file(store, record)
+            return "run.json" if run in once_finished else None
+
+        for run, name in zip(unchecked, store.map(lost_file, unchecked), strict=True):
+            if name:
+                self._note(f"The {name} of run {run} is lost or damaged. The run is trained again.")
+                forget_run(store, run)
+                self._stored.finished(run, look_again=True)
+
+    def _is_out_of_date(self, trial: Trial) -> bool:
+        """Whether a completed trial has lost a run, or has one that another sweep has trained again."""
+        if trial.status != "completed":
+            return False
+        records = list(filter(None, map(self._stored.finished, trial.runs)))
+        return len(records) < len(trial.runs) or trial.scores != self._mean_scores(records)
 
     def _search_trials(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.confirms is None]
 
     def _may_prune(self, trial: Trial) -> bool:
-        return self._prunes and trial.confirms is None
+        """One that has scores was completed before, and is only getting a lost run back."""
+        return self._prunes and trial.confirms is None and not trial.scores
 
-    def _propose(self, may_search: bool) -> Proposal | None:
+    def _next_of_search(self) -> Proposal | None:
         searched = self._search_trials()
-        if may_search and len(searched) < self._sweep.trial_limit:
-            proposal = self._strategy.propose(self._space, searched)
-            if proposal:
-                return proposal
-        if self._strategy.confirm and not any(trial.status == "running" for trial in searched):
-            return propose_confirmation(self._strategy.confirm, self._space, self.trials)
-        return None
+        return (
+            self._strategy.propose(self._space, searched) if len(searched) < self._sweep.trial_limit else None
+        )
+
+    def _next_confirmation(self) -> Proposal | None:
+        if not self._strategy.confirm or any(trial.status == "running" for trial in self._search_trials()):
+            return None
+        return propose_confirmation(self._strategy.confirm, self._space, self.trials)
 
     def _enter(self, proposal: Proposal) -> Trial:
         trial = Trial(
@@ -135,6 +168,7 @@ class Ledger:
             runs=(),
             confirms=proposal.confirms,
             drawn=proposal.drawn,
+            drsweep=__version__,
         )
         self.trials.append(trial)
         return trial
@@ -146,16 +180,20 @@ class Ledger:
         except InputError as error:  # values that do not go together, or weights that cannot be had
             self._end(trial, "infeasible" if isinstance(error, OptionError) else "failed", reason=str(error))
             return
-        store = self._stored.store
-        records = [find_run(store, job.run) for job in jobs]
+        self._forget_damaged(job.run for job in jobs)
+        records = [self._stored.finished(job.run) for job in jobs]
         changes: dict[str, Any] = {"runs": tuple(job.run for job in jobs)}
         if (first := records[0]) and len(trial.curve) != first.epochs:
-            history = History.read(store, first.file("history.json"))
-            changes["curve"] = tuple(epoch.val[first.objective] for epoch in history.epochs)
+            history = History.find(self._stored.store, first.file("history.json"))
+            if history:
+                changes["curve"] = tuple(epoch.val[first.objective] for epoch in history.epochs)
         if all(records):
             self._end(trial, "completed", scores=self._mean_scores(list(filter(None, records))), **changes)
             return
-        self._save(trial, **changes)
+        if trial.number not in self._saved_at or any(
+            getattr(trial, key) != new for key, new in changes.items()
+        ):
+            self._save(trial, **changes)
         missing = [job for job, record in zip(jobs, records, strict=True) if record is None]
         for job in missing[:1] if self._may_prune(trial) and not first else missing:
             if job.run not in self._waiting:
@@ -170,10 +208,12 @@ class Ledger:
         return scores
 
     def _end(self, trial: Trial, status: Status, **changes: Any) -> None:
-        self._on_end(self._save(trial, status=status, **changes))
+        self._on_end(self._save(trial, status=status, drsweep=__version__, **changes))
 
     def _save(self, trial: Trial, **changes: Any) -> Trial:
         trial = self.trials[trial.number] = trial.model_copy(update=changes)
-        self._revision.save_trial(trial)
+        as_stored = trial.model_copy(update={"config": self._stored.pinned(trial.config)})
+        is_first_or_last = trial.number not in self._saved_at or trial.status != "running"
+        self._revision.save_trial(as_stored, with_spare=is_first_or_last)
         self._saved_at[trial.number] = time.monotonic()
         return trial

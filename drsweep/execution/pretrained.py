@@ -16,6 +16,7 @@ from drsweep.models.libraries import Headless, Misfit
 from drsweep.paths import expanded
 from drsweep.staging import replacing
 from drsweep.store import MissingKey, Store, StoreError
+from drsweep.store.integrity import is_whole
 from drsweep.store.records import Record
 from drsweep.training.saving import encode_weights
 
@@ -34,7 +35,7 @@ def store_pretrained(model: Model, store: Store, relative_to: Path) -> str | Non
     file = _file_of(source, relative_to)
     key = _origin_key(source, file)
     known = Origin.find(store, key)
-    if known and store.exists(_key(known.weights)):
+    if known and is_whole(store, _key(known.weights)):
         return known.weights
     content = _converted(source, file) if file else _downloaded(source)
     origin = Origin(library=source.library, backbone=source.backbone, weights=_digest_of(content))

@@ -6,26 +6,30 @@ from drsweep.metrics import higher_is_better
 from drsweep.store import Store
 from drsweep.store.hubs import HubSummary
 from drsweep.store.leases import live_lease
-from drsweep.store.sweeps import Revision, launched_last, revisions_of, sweep_names
+from drsweep.store.sweeps import Revision, launched_last, lost_revisions, revisions_of, sweep_names
 
 
 def overview(store: Store) -> list[dict[str, str]]:
     rows = []
     for name in sweep_names(store):
-        if revisions := revisions_of(store, name):
-            active = launched_last(revisions) if live_lease(store, name) else None
-            rows += [_describe(revision, is_active=revision is active) for revision in revisions]
+        revisions = revisions_of(store, name)
+        active = launched_last(revisions) if revisions and live_lease(store, name) else None
+        rows += [_describe(revision, is_active=revision is active) for revision in revisions]
+        for number in lost_revisions(store, name, revisions):
+            blank = dict.fromkeys(("trials", "best val", "launched", "hub"), "")
+            rows.append({"sweep": f"{name}@{number}", "state": "damaged: launch it again", **blank})
     return rows
 
 
 def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
     state, trials, objective = revision.state(), revision.trials(), revision.record.objectives[0]
-    phase: str = state.phase if state else "not started"
+    phase: str = state.phase if state else "unknown" if trials else "not started"
     if phase == "running" and not is_active:
         phase = "interrupted"
     counts = Counter(trial.status for trial in trials)
     ended = len(trials) - counts["running"]
-    planned = state.planned_trials if state and phase != "finished" else 0
+    planned = (state.possible_trials or state.planned_trials * (phase != "finished")) if state else 0
+    begun = max((trial.number + 1 for trial in trials), default=0)
     confirmed = {
         row.trial for s in (state.studies if state else ()) if s.kind == "confirmation" for row in s.rows
     }
@@ -38,7 +42,7 @@ def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
     return {
         "sweep": str(revision),
         "state": phase + (f", {counts['failed']} failed" if counts["failed"] else ""),
-        "trials": f"{ended}/{max(planned, len(trials))}",
+        "trials": f"{ended}/{max(planned, begun)}",
         "best val": "" if best is None else f"{objective} {best:.3f}",
         "launched": f"{state.launched.astimezone():%Y-%m-%d %H:%M}" if state else "",
         "hub": ", ".join(_hub_name(hub.summary) for hub in revision.record.hubs.values()),

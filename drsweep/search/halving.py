@@ -1,48 +1,47 @@
-"""Successive halving, by Optuna's pruner on a study rebuilt from the stored learning curves."""
+"""Successive halving on stored learning curves, which compares trials at like points of their schedules."""
 
 import math
 from collections.abc import Sequence
 
-import optuna
-from optuna.trial import TrialState
-
+from drsweep.options import Json
 from drsweep.search.strategy import Space
 from drsweep.store.sweeps import Trial
 
 REDUCTION = 3  # a third of the trials pass each rung
 
 
-def rungs(epochs: int) -> tuple[int, int]:
-    """The epochs after which trials are compared: about a ninth and a third of the way."""
-    first = max(2, math.ceil(epochs / REDUCTION**2))  # one epoch says too little
+def rungs(config: Json) -> tuple[int, int]:
+    """The epochs at which a trial is judged: about a ninth and a third of its way, past its warm-up."""
+    first = max(2, math.ceil(config["epochs"] / REDUCTION**2), math.ceil(_warmup(config)) + 1)
     return first, first * REDUCTION
 
 
 def best_so_far(space: Space, trial: Trial, epoch: int) -> float:
-    """Signed so that more is better. It is what the trial would score if it ended there."""
+    """What the trial would score if it ended at that epoch, signed so that more is better."""
     return max((space.signed(score) for score in trial.curve[:epoch] if score is not None), default=-math.inf)
 
 
 def loses_at_its_rung(space: Space, trial: Trial, trials: Sequence[Trial]) -> bool:
-    epoch, at = len(trial.curve), rungs(space.base["epochs"])
-    if epoch not in at or epoch >= trial.config["epochs"]:
+    """Whether the trial has just reached a rung, and is not among the best third of those that got as far."""
+    epoch, own_rungs = len(trial.curve), rungs(trial.config)
+    if epoch not in own_rungs or epoch >= trial.config["epochs"]:
         return False
+    scores = []
+    for rival in trials:
+        like = _like_epoch(epoch, trial.config, rival.config)
+        # One that was pruned sooner still belongs to the field of the first rung.
+        if len(rival.curve) >= like or (rival.status == "pruned" and epoch == own_rungs[0]):
+            scores.append(best_so_far(space, rival, like))
+    passing = sorted(scores, reverse=True)[: max(1, len(scores) // REDUCTION)]
+    return best_so_far(space, trial, epoch) < passing[-1]
 
-    def rung_scores(of: Trial, epochs: int) -> dict[str, float]:
-        # The pruner keeps its memory under these names.
-        return {
-            f"completed_rung_{i}": best_so_far(space, of, rung) for i, rung in enumerate(at) if rung <= epochs
-        }
 
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=at[0], reduction_factor=REDUCTION)
-    study = optuna.create_study(direction="maximize", pruner=pruner)
-    study.add_trials(
-        optuna.create_trial(state=TrialState.PRUNED, system_attrs=rung_scores(rival, len(rival.curve)))
-        for rival in trials
-        if rival.number != trial.number and len(rival.curve) >= epoch
-    )
-    study.add_trial(optuna.create_trial(state=TrialState.WAITING, system_attrs=rung_scores(trial, epoch - 1)))
-    contender = study.ask()
-    contender.report(best_so_far(space, trial, epoch), epoch)
-    return contender.should_prune()
+def _like_epoch(epoch: int, config: Json, other: Json) -> int:
+    """The epoch at which `other` has done the same share of its training. A warm-up epoch counts as half."""
+    own_lag, other_lag = (min(_warmup(each), each["epochs"]) / 2 for each in (config, other))
+    share = (epoch - own_lag) / (config["epochs"] - own_lag)
+    return max(1, int(round(other_lag + share * (other["epochs"] - other_lag), 6)))
+
+
+def _warmup(config: Json) -> float:
+    return float(config["schedule"].get("warmup", 0))

@@ -55,7 +55,15 @@ class Store(ABC):
         """Write only if the key is absent. Of all who race for a key, exactly one gets True."""
 
     @abstractmethod
-    def exists(self, key: str) -> bool: ...
+    def read_range(self, key: str, start: int, length: int) -> bytes:
+        """Up to `length` bytes from `start`, which must lie inside the file."""
+
+    @abstractmethod
+    def size(self, key: str) -> int | None:
+        """The file's length in bytes, or None if there is no such file."""
+
+    def exists(self, key: str) -> bool:
+        return self.size(key) is not None
 
     @abstractmethod
     def delete(self, key: str) -> None:

@@ -1,5 +1,7 @@
 """A sweep's runs scored on another dataset."""
 
+from pydantic import Field
+
 from drsweep.store.records import Record, Scores
 from drsweep.store.sweeps import Revision
 
@@ -13,6 +15,8 @@ class Evaluation(Record):
     photos: int
     left_out: int
     """Photos that some run of the sweep had met in training or validation."""
+    unused: dict[str, int] = Field(default_factory=dict)
+    """How many more of the dataset's photos were not scored, by reason."""
     scores: dict[str, Scores]
     """By run."""
 

@@ -58,7 +58,7 @@ def stop_launcher(store: Store, name: str) -> None:
     store.write(_key(name, number, "stop"), b"")
     while lease and lease.may_be_alive():
         time.sleep(BEAT_SECONDS / 4)
-        lease = Lease.read(store, _key(name, number))
+        lease = Lease.find(store, _key(name, number))
 
 
 @contextmanager
@@ -116,14 +116,14 @@ def _beats(store: Store, key: str, first_seen: Lease, note: Callable[[str], None
             note(f"The last launch, on {lease.host}, is silent. Giving it up to {SILENCE_SECONDS:.0f} s.")
             told = True
         time.sleep(BEAT_SECONDS / 4)
-        lease = Lease.read(store, key)
+        lease = Lease.find(store, key) or lease
     return False
 
 
 def _latest(store: Store, name: str) -> tuple[int, Lease | None]:
     stems = [child.removesuffix(".json") for child in store.children(f"leases/{name}")]
     number = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
-    return number, Lease.read(store, _key(name, number)) if number else None
+    return number, Lease.find(store, _key(name, number)) if number else None
 
 
 def _key(name: str, number: int, kind: str = "json") -> str:

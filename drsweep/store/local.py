@@ -37,9 +37,14 @@ class LocalStore(Store):
                 return False
             return True
 
-    def exists(self, key: str) -> bool:
+    def read_range(self, key: str, start: int, length: int) -> bytes:
+        with self._path(key) as path, path.open("rb") as file:
+            file.seek(start)
+            return file.read(length)
+
+    def size(self, key: str) -> int | None:
         with self._path(key) as path:
-            return path.is_file()
+            return path.stat().st_size if path.is_file() else None
 
     def delete(self, key: str) -> None:
         with self._path(key) as path:

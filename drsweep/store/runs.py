@@ -1,7 +1,6 @@
 """A run's records. An attempt writes under its own folder; `run.json` then names the one that won."""
 
 import hashlib
-import json
 from datetime import datetime
 from typing import Literal
 
@@ -9,9 +8,13 @@ from pydantic import Field
 
 from drsweep.options import Json
 from drsweep.store.base import Damaged, MissingKey, Store
+from drsweep.store.integrity import is_whole
 from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores
 
 RunFile = Literal["history.json", "log.txt", "checkpoint.pt", "weights.safetensors", "predictions.parquet"]
+
+
+_RESULTS: tuple[RunFile, ...] = ("weights.safetensors", "predictions.parquet")
 
 
 class Cost(Part):
@@ -99,23 +102,26 @@ def read_run_file(store: Store, run: RunRecord, name: RunFile) -> bytes:
     except MissingKey as error:
         raise MissingKey(f"{error} {MENDED_BY_LAUNCH}") from None
     checksum = run.sha256.get(name)
-    if not (hashlib.sha256(content).hexdigest() == checksum if checksum else _ends_rightly(name, content)):
-        raise Damaged(f"{store}/{run.file(name)} is damaged. {MENDED_BY_LAUNCH}")
+    if not (hashlib.sha256(content).hexdigest() == checksum if checksum else _is_whole(store, run, name)):
+        raise Damaged(f"{store}/{run.file(name)} is damaged, so delete it. {MENDED_BY_LAUNCH}")
     return content
 
 
-def _ends_rightly(name: RunFile, content: bytes) -> bool:
-    """Whether a file without a checksum is as long as its own format says."""
-    if name == "predictions.parquet":
-        return len(content) > 8 and content.endswith(b"PAR1")
-    if name != "weights.safetensors":
-        return True
-    start = 8 + int.from_bytes(content[:8], "little")
-    try:
-        ends = [tensor["data_offsets"][1] for tensor in json.loads(content[8:start]).values()]
-    except (ValueError, KeyError):
-        return False
-    return len(content) == start + int(max(ends, default=0))
+def damaged_file(store: Store, run: RunRecord) -> RunFile | None:
+    """The first of the run's weights and predictions that is missing or cut short."""
+    return next((name for name in _RESULTS if not _is_whole(store, run, name)), None)
+
+
+def _is_whole(store: Store, run: RunRecord, name: RunFile) -> bool:
+    if name in run.sizes:
+        return store.size(run.file(name)) == run.sizes[name]
+    return name not in _RESULTS or is_whole(store, run.file(name))
+
+
+def forget_run(store: Store, run: str) -> None:
+    """Makes a run unfinished. Its scores on other datasets go too, as they came from its weights."""
+    for key in [run_key(run), *(entry.key for entry in store.entries(f"runs/{run}/evaluations"))]:
+        store.delete(key)
 
 
 def attempt_files(store: Store, run: str, name: RunFile) -> list[str]:

@@ -68,12 +68,15 @@ class S3Store(Store):
 
         return self._call(key, put_if_absent)
 
-    def exists(self, key: str) -> bool:
+    def read_range(self, key: str, start: int, length: int) -> bytes:
+        request = self._object(key) | {"Range": f"bytes={start}-{start + length - 1}"}
+        return self._call(key, lambda: self._client.get_object(**request)["Body"].read())
+
+    def size(self, key: str) -> int | None:
         try:
-            self._call(key, lambda: self._client.head_object(**self._object(key)))
+            return self._call(key, lambda: self._client.head_object(**self._object(key)))["ContentLength"]
         except MissingKey:
-            return False
-        return True
+            return None
 
     def delete(self, key: str) -> None:
         self._call(key, lambda: self._client.delete_object(**self._object(key)))

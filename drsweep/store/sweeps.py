@@ -1,18 +1,23 @@
-"""A sweep's revisions and their trials."""
+"""A sweep's revisions and their trials.
+
+Nothing else says what a row of a table means, so each of these records has a spare copy.
+"""
 
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import count
-from typing import Literal
+from functools import partial
+from typing import Literal, TypeVar
 
 from pydantic import Field
 
 from drsweep.errors import InputError, suggest
 from drsweep.options import Json
-from drsweep.store.base import PLAIN_NAME, Store
+from drsweep.store.base import PLAIN_NAME, Damaged, Store
 from drsweep.store.hubs import HubSummary
-from drsweep.store.records import Part, Record, Scores
+from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores
+
+R = TypeVar("R", bound=Record)
 
 Status = Literal["running", "completed", "pruned", "diverged", "infeasible", "failed"]
 
@@ -38,6 +43,8 @@ class Trial(Record):
     """The first run's objective after each epoch."""
     scores: Scores = Field(default_factory=dict)
     """Once completed: each objective's mean over the runs, and the costs."""
+    drsweep: str = "0.1.0"
+    """The version that proposed the trial, or that ended it."""
 
     @property
     def folds(self) -> int:
@@ -75,6 +82,8 @@ class SweepRecord(Record):
     name: str
     revision: int
     digest: str
+    rows: str | None = None
+    """A digest of which variant or value has which run. Version 0.1.0 kept none."""
     strategy: str
     objectives: tuple[str, ...]
     """The first picks the best epoch and ranks."""
@@ -93,6 +102,10 @@ class SweepState(Record):
     file: Json
     """The sweep file after --set, without paths."""
     planned_trials: int
+    trial_count: int | None = None
+    """How many trials there were when this was written."""
+    possible_trials: int | None = None
+    """The size of a grid, ablation or ladder that `trials` cuts short."""
     phase: Literal["running", "finished", "stopped", "out of time"]
     """A launcher that was killed leaves `running`. `out of time` is a search that `max_time` cut short."""
     seconds: float = 0
@@ -112,37 +125,60 @@ class Revision:
         return _key(self.record.name, self.record.revision, name)
 
     def state(self) -> SweepState | None:
-        return SweepState.find(self.store, self.key("state.json"))
+        return _find(SweepState, self.store, self.key(""), "state.json")
 
-    def save_state(self, state: SweepState) -> None:
-        state.write(self.store, self.key("state.json"))
+    def save_state(self, state: SweepState, with_spare: bool = False) -> None:
+        self._save(state, "state.json", with_spare)
 
     def trials(self) -> list[Trial]:
-        """The trials whose records are sound, so their numbers may have gaps."""
-        names = self.store.children(self.key("trials"))
-        keys = [self.key(f"trials/{name}") for name in names if re.fullmatch(r"\d+\.json", name)]
-        return [trial for trial in Trial.find_many(self.store, keys) if trial]
+        """The trials in order. Their numbers have a gap where a record and its spare are both lost."""
+        listed = {
+            name for folder in ("trials", "spare/trials") for name in self.store.children(self.key(folder))
+        }
+        names = sorted(f"trials/{name}" for name in listed if re.fullmatch(r"\d+\.json", name))
+        return list(filter(None, self.store.map(partial(_find, Trial, self.store, self.key("")), names)))
 
     def trial(self, number: int) -> Trial | None:
-        return Trial.find(self.store, self._trial_key(number))
+        return _find(Trial, self.store, self.key(""), f"trials/{number:06}.json")
 
-    def save_trial(self, trial: Trial) -> None:
-        trial.write(self.store, self._trial_key(trial.number))
+    def save_trial(self, trial: Trial, with_spare: bool = False) -> None:
+        self._save(trial, f"trials/{trial.number:06}.json", with_spare)
 
-    def _trial_key(self, number: int) -> str:
-        return self.key(f"trials/{number:06}.json")
+    def mend(self) -> list[str]:
+        """Restores lost records from their spares, and gives their keys. Spares are brought up to date."""
+        sizes = {
+            entry.key.removeprefix(self.key("")): entry.size for entry in self.store.entries(self.key(""))
+        }
+        kinds: dict[str, type[Record]] = {"sweep.json": SweepRecord, "state.json": SweepState}
+        kinds |= {name.removeprefix("spare/"): Trial for name in sizes if "trials/" in name}
+        restored = []
+        for name, kind in kinds.items():
+            if sizes.get(name) == sizes.get(f"spare/{name}"):
+                continue
+            if kind.find(self.store, self.key(name)):
+                self.store.write(self.key(f"spare/{name}"), self.store.read(self.key(name)))
+            elif record := kind.find(self.store, self.key(f"spare/{name}")):
+                self._save(record, name, with_spare=True)
+                restored.append(self.key(name))
+        return restored
+
+    def _save(self, record: Record, name: str, with_spare: bool) -> None:
+        for copy in [name, f"spare/{name}"][: 1 + with_spare]:
+            record.write(self.store, self.key(copy))
 
 
-def open_revision(store: Store, wanted: SweepRecord) -> Revision:
-    """The revision with the digest of `wanted`, which is stored as the next one if it is new."""
-    for number in count(1):
-        key = _key(wanted.name, number, "sweep.json")
-        if not store.exists(key):
-            wanted.model_copy(update={"revision": number}).create(store, key)
-        record = SweepRecord.read(store, key)  # ours, unless another launch took the number
-        if record.digest == wanted.digest:
-            break
+def open_revision(store: Store, wanted: SweepRecord, number: int | None = None) -> Revision:
+    """Stores the sweep's next revision, or writes again the lost record of revision `number`."""
+    number = number or next_revision(store, wanted.name)
+    while not (record := wanted.model_copy(update={"revision": number})).create(
+        store, _key(wanted.name, number, "sweep.json")
+    ):
+        number += 1
     return Revision(store, record)
+
+
+def next_revision(store: Store, name: str) -> int:
+    return max(_numbers(store, name), default=0) + 1
 
 
 def sweep_names(store: Store) -> list[str]:
@@ -150,33 +186,57 @@ def sweep_names(store: Store) -> list[str]:
 
 
 def revisions_of(store: Store, name: str) -> list[Revision]:
-    numbers = sorted(int(child) for child in store.children(f"sweeps/{name}") if child.isdecimal())
-    records = [SweepRecord.find(store, _key(name, number, "sweep.json")) for number in numbers]
+    records = (_find(SweepRecord, store, _key(name, n, ""), "sweep.json") for n in _numbers(store, name))
     return [Revision(store, record) for record in records if record]
 
 
-def launched_last(revisions: list[Revision]) -> Revision:
-    def launch_time(revision: Revision) -> float:
-        state = revision.state()
-        return state.launched.timestamp() if state else 0
+def lost_revisions(store: Store, name: str, sound: list[Revision]) -> dict[int, SweepState]:
+    """The last launch of each revision that cannot be read, as its `sweep.json` is lost."""
+    numbers = set(_numbers(store, name)) - {revision.record.revision for revision in sound}
+    states = {number: SweepState.find(store, _key(name, number, "state.json")) for number in sorted(numbers)}
+    return {number: state for number, state in states.items() if state}
 
-    return max(revisions, key=launch_time)
+
+def by_launch(revisions: list[Revision]) -> list[Revision]:
+    """The revisions, from the one launched last. One without a state follows those listed before it."""
+    times: list[float] = []
+    for revision in revisions:
+        state = revision.state()
+        times.append(state.launched.timestamp() if state else max(times, default=0))
+    return [revisions[index] for index in sorted(range(len(times)), key=times.__getitem__)[::-1]]
+
+
+def launched_last(revisions: list[Revision]) -> Revision:
+    return by_launch(revisions)[0]
 
 
 def find_revision(store: Store, reference: str) -> Revision:
     """`cct@2` is that revision, and `cct` the one launched last."""
     name, _, number = reference.partition("@")
     revisions = revisions_of(store, name) if PLAIN_NAME.fullmatch(name) else []
-    if not revisions:
-        names = sweep_names(store)
-        step = suggest(name, names) if names else "It holds no sweeps: check --store, or launch one."
-        raise InputError(f'The store {store} has no sweep "{name}". {step}')
-    if not number:
-        return launched_last(revisions)
-    for revision in revisions:
-        if str(revision.record.revision) == number:
-            return revision
-    raise InputError(f'There is no revision "{reference}". Choose from: {", ".join(map(str, revisions))}.')
+    named = [revision for revision in revisions if number in ("", str(revision.record.revision))]
+    found = launched_last(named) if named else None
+    for lost, state in lost_revisions(store, name, revisions).items() if PLAIN_NAME.fullmatch(name) else ():
+        other = found.state() if found else None
+        if number in ("", str(lost)) and (other is None or other.launched < state.launched):
+            raise Damaged(f"{store}/{_key(name, lost, 'sweep.json')} is lost. {MENDED_BY_LAUNCH}")
+    if found:
+        return found
+    if revisions:
+        raise InputError(
+            f'There is no revision "{reference}". Choose from: {", ".join(map(str, revisions))}.'
+        )
+    names = sweep_names(store)
+    step = suggest(name, names) if names else "It holds no sweeps: check --store, or launch one."
+    raise InputError(f'The store {store} has no sweep "{name}". {step}')
+
+
+def _numbers(store: Store, name: str) -> list[int]:
+    return sorted(int(child) for child in store.children(f"sweeps/{name}") if child.isdecimal())
+
+
+def _find(kind: type[R], store: Store, folder: str, name: str) -> R | None:
+    return kind.find(store, folder + name) or kind.find(store, f"{folder}spare/{name}")
 
 
 def _key(name: str, revision: int, file: str) -> str:

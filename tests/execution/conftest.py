@@ -8,12 +8,12 @@ from drsweep.execution.coordinator import Coordinator
 from drsweep.execution.halt import Halt
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.job import Allocation
+from drsweep.execution.revisions import choose_revision
 from drsweep.execution.worker import train_alone
 from drsweep.hub.build import build_hub
 from drsweep.hub.plan import plan_hub
 from drsweep.progress import Progress
 from drsweep.store import open_store
-from drsweep.store.sweeps import open_revision
 
 TINY_HUB = {
     "name": "tiny",
@@ -32,7 +32,7 @@ def write_sweep(folder, search=None, base=None, **keys):
 
 
 @pytest.fixture(scope="session")
-def tiny_hub_files(ray_cluster, tmp_path_factory):
+def tiny_hub_files(cache, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
     store, spec = (
         open_store(str(folder / "store")),
@@ -84,6 +84,6 @@ def begin(store, tmp_path):
         sweep = load_sweep(Request(str(write_sweep(tmp_path, search, base, **keys))))
         hubs = {name: plan_hub(spec, None, store, Progress()).summary for name, spec in sweep.hubs.items()}
         stored = StoredSweep(sweep, store, hubs)
-        return Launch(Coordinator(stored, open_revision(store, stored.record()), Halt(), Progress()))
+        return Launch(Coordinator(stored, choose_revision(stored), Halt(), Progress()))
 
     return begin

@@ -120,8 +120,13 @@ def test_other_test_labels_change_no_pick_and_no_rank(begin, store, monkeypatch)
 
 
 def test_time_spent_counts_over_all_launches(begin):
-    assert len(begin(SEARCH | {"trials": 1}).run().trials) == 1
-    assert len(begin(SEARCH | {"max_time": 0.001}).run().trials) == 1
+    revision = begin(SEARCH | {"trials": 1}).run().coordinator.revision
+    assert revision.state().seconds > 0
+    revision.save_state(revision.state().model_copy(update={"seconds": 3600}))
+    assert len(begin(SEARCH | {"trials": 2, "max_time": "1h"}).run().trials) == 1
+    assert (revision.state().phase, revision.state().seconds > 3600) == ("out of time", True)
+    assert len(begin(SEARCH | {"trials": 2, "max_time": "2h"}).run().trials) == 2
+    assert revision.state().phase == "finished"
 
 
 def test_a_trial_that_diverges_or_cannot_be_built_does_not_end_the_sweep(begin):

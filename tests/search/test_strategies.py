@@ -158,8 +158,8 @@ class TestOptuna:
 
 @given(st.lists(st.lists(st.floats(0, 1), min_size=10, max_size=10), min_size=2, max_size=8))
 def test_halving_from_records_stops_what_a_live_optuna_study_stops(curves):
-    space = Space({"epochs": 10}, (0,), ("qwk",), change=None)
-    pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=rungs(10)[0], reduction_factor=3)
+    space = Space({"epochs": 10, "schedule": {}}, (0,), ("qwk",), change=None)
+    pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=rungs(space.base)[0], reduction_factor=3)
     study, trials = optuna.create_study(direction="maximize", pruner=pruner), []
     for number, curve in enumerate(curves):
         live = study.ask()
