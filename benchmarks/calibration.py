@@ -19,10 +19,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from drsweep.classes import DR_GRADES
-from drsweep.metrics import Labels
+from drsweep.metrics import Labels, weighted_scores
 from drsweep.results.comparisons import Comparison, judge
 from drsweep.results.statistics import Bootstrap, Estimate, Sample, contrast, differences, own_scores
-from drsweep.results.weighted_metrics import weighted_scores
 from drsweep.store.predictions import Predictions
 
 Floats = NDArray[np.float64]

@@ -6,7 +6,9 @@ a class never pays.
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from statistics import fmean
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,11 +17,26 @@ from drsweep.classes import Classes
 
 Scores = dict[str, float | None]
 Labels = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Weights = NDArray[np.floating]
+"""Weightings × photos: how many times each photo counts. In float32, sums below 2²⁴ are exact."""
 
 COSTS = ("parameters", "multiply_adds", "steps")
 _ERROR_RATES = ("fpr", "fnr", "fdr")
 _PER_CLASS = ("auc", "precision", "recall", "specificity", "f1", *_ERROR_RATES, "npv")
 _REFERABLE = ("referable_sensitivity", "referable_specificity", "referable_auc")
+_AUC_CELLS_AT_ONCE = 2**20
+
+
+class Scorable(Protocol):
+    """Labelled predictions, such as a run's stored ones."""
+
+    @property
+    def label(self) -> Labels: ...
+    @property
+    def predicted(self) -> Labels: ...
+    @property
+    def probabilities(self) -> NDArray[np.floating]: ...
 
 
 def available_metrics(classes: Classes) -> tuple[str, ...]:
@@ -38,18 +55,22 @@ def higher_is_better(name: str) -> bool:
     return name not in COSTS and name.partition("_")[0] not in _ERROR_RATES
 
 
-def score(labels: Labels, predicted: Labels, probabilities: NDArray[np.floating], classes: Classes) -> Scores:
-    """Every available metric. `probabilities` is photos × classes."""
-    confusion = confusion_matrix(labels, predicted, len(classes))
-    auc = [_auc(labels == label, probabilities[:, label]) for label in range(len(classes))]
-    scores = _class_scores(confusion, np.array(auc, dtype=np.float64)) | {"mcc": _mcc(confusion)}
-    if classes.graded > 1:
-        grades, answers, chances = on_the_scale(labels, predicted, probabilities, classes)
-        between_grades = confusion_matrix(grades, answers, classes.graded)
-        scores["qwk"] = _qwk(between_grades)
-        if (cut := classes.referable_from) is not None:
-            scores |= _referable_scores(between_grades, cut, _auc(grades >= cut, chances[:, cut:].sum(1)))
-    return {name: scores[name] for name in available_metrics(classes)}
+def score(
+    labels: Labels,
+    predicted: Labels,
+    probabilities: NDArray[np.floating],
+    classes: Classes,
+    metrics: Iterable[str] | None = None,
+) -> Scores:
+    """Every available metric, or those of them that `metrics` names. `probabilities` is photos × classes."""
+    available = available_metrics(classes)
+    wanted = available if metrics is None else [name for name in dict.fromkeys(metrics) if name in available]
+    return _Scorer(labels, predicted, probabilities, np.ones((1, len(labels))), classes).scores(wanted)
+
+
+def weighted_scores(metric: str, run: Scorable, weights: Weights, classes: Classes) -> Floats:
+    """The metric under each weighting, such as a bootstrap's resamples, or NaN where it is undefined."""
+    return _Scorer(run.label, run.predicted, run.probabilities, weights, classes).values(metric)
 
 
 def mean_score(scores: Iterable[float | None]) -> float | None:
@@ -61,98 +82,142 @@ def mean_score(scores: Iterable[float | None]) -> float | None:
 
 def majority_scores(train_counts: ArrayLike, split_counts: ArrayLike, classes: Classes) -> Scores:
     """What always answering the most common training class scores, from the photos in each class."""
-    train, counts = np.asarray(train_counts), np.asarray(split_counts)
-    confusion = np.outer(counts, np.arange(len(classes)) == train.argmax())
-    scores = _class_scores(confusion, np.where((counts > 0) & (counts < counts.sum()), 0.5, np.nan))
-    scores["mcc"] = None
-    if (graded := classes.graded) > 1:
-        between_grades = np.outer(counts[:graded], np.arange(graded) == train[:graded].argmax())
-        scores["qwk"] = 0.0 if between_grades.sum() > between_grades.trace() else None
-        if (cut := classes.referable_from) is not None:
-            both_occur = counts[:cut].any() and counts[cut:graded].any()
-            scores |= _referable_scores(between_grades, cut, 0.5 if both_occur else None)
-    return {name: scores[name] for name in available_metrics(classes)}
-
-
-def on_the_scale(
-    labels: Labels, predicted: Labels, probabilities: NDArray[np.floating], classes: Classes
-) -> tuple[Labels, Labels, NDArray[np.floating]]:
-    """The three arrays as QWK and the referable scores see them, where a class (ungradable) is no grade.
-
-    Photos of such a class are left out. A gradable photo that was put there counts with its most probable
-    grade, so that a model cannot escape its hard cases by calling them ungradable.
-    """
-    if classes.graded == len(classes):
-        return labels, predicted, probabilities
-    gradable = labels < classes.graded
-    chances = probabilities[gradable, : classes.graded].astype(np.float64)
-    chances /= np.maximum(chances.sum(1, keepdims=True), np.finfo(np.float64).tiny)
-    answers = np.where(predicted[gradable] < classes.graded, predicted[gradable], chances.argmax(1))
-    return labels[gradable], answers, chances
+    train, labels = np.asarray(train_counts), np.arange(len(classes))
+    predicted, prior = np.full_like(labels, train.argmax()), np.tile(train + 1.0, (len(labels), 1))
+    weights = np.array([split_counts], dtype=np.float64)
+    return _Scorer(labels, predicted, prior, weights, classes).scores(available_metrics(classes))
 
 
 def confusion_matrix(labels: Labels, predicted: Labels, size: int) -> NDArray[np.int64]:
-    """Rows are the truth."""
+    """The number of photos with each label (rows) and each prediction (columns)."""
     return np.bincount(labels * size + predicted, minlength=size * size).reshape(size, size)
 
 
-def _class_scores(confusion: NDArray[np.int64], auc: NDArray[np.float64]) -> Scores:
-    actual, called, hits = confusion.sum(1), confusion.sum(0), confusion.diagonal()
-    others, not_called = confusion.sum() - actual, confusion.sum() - called
-    rejections = others - (called - hits)
-    occurs = actual > 0
-    with np.errstate(invalid="ignore"):
-        rates = {
-            "auc": auc,
-            "precision": hits / called,
-            "recall": hits / actual,
-            "specificity": rejections / others,
-            "f1": np.where(occurs, 2 * hits / (actual + called), np.nan),
-            "fpr": (called - hits) / others,
-            "fnr": (actual - hits) / actual,
-            "fdr": (called - hits) / called,
-            "npv": rejections / not_called,
-        }
-    scores = {"accuracy": _share(hits.sum(), confusion.sum())}
-    for name, values in rates.items():
-        scores |= {f"{name}_{i}": None if np.isnan(rate) else float(rate) for i, rate in enumerate(values)}
-        counted = values[occurs]
-        worst = 0.0 if higher_is_better(name) else 1.0
-        scores[name] = None if np.isnan(counted).all() else float(np.nan_to_num(counted, nan=worst).mean())
-    return scores
+class _Scorer:
+    """Computes a metric under many weightings of the photos at once. A plain score is the case of one."""
+
+    def __init__(
+        self,
+        labels: Labels,
+        predicted: Labels,
+        probabilities: NDArray[np.floating],
+        weights: Weights,
+        classes: Classes,
+    ) -> None:
+        self._labels, self._predicted, self._probabilities = labels, predicted, probabilities
+        self._weights, self._classes = weights, classes
+
+    def scores(self, metrics: Iterable[str]) -> Scores:
+        values = {name: self.values(name).item() for name in metrics}
+        return {name: None if np.isnan(value) else value for name, value in values.items()}
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def values(self, metric: str) -> Floats:
+        if metric == "qwk" or metric in _REFERABLE:
+            return self._on_the_scale(metric)
+        if metric == "accuracy":
+            return np.asarray(self._confusions.trace(axis1=1, axis2=2) / self._confusions.sum((1, 2)))
+        if metric == "mcc":
+            return _mcc(self._confusions)
+        name, _, label = metric.partition("_")
+        wanted = [int(label)] if label else list(range(len(self._classes)))
+        if name == "auc":
+            areas = [_auc(self._labels == i, self._probabilities[:, i], self._weights) for i in wanted]
+            rates = np.stack(areas, axis=1)
+        else:
+            rates = _class_rates(name, self._confusions)[:, wanted]
+        return rates[:, 0] if label else _macro(name, rates, occurs=self._confusions.sum(2) > 0)
+
+    @cached_property
+    def _confusions(self) -> Floats:
+        return _confusions(self._labels, self._predicted, self._weights, len(self._classes))
+
+    def _on_the_scale(self, metric: str) -> Floats:
+        """QWK or a referable score, for which a class such as "ungradable" is no grade.
+
+        Photos of such a class are left out. A gradable photo that was put there counts with its most probable
+        grade, so that a model cannot escape its hard cases by calling them ungradable.
+        """
+        labels, predicted, probabilities = self._labels, self._predicted, self._probabilities
+        weights, graded = self._weights, self._classes.graded
+        if graded < len(self._classes):
+            gradable = labels < graded
+            labels, predicted, weights = labels[gradable], predicted[gradable], weights[:, gradable]
+            of_grades = probabilities[gradable, :graded].astype(np.float64)
+            probabilities = of_grades / np.maximum(of_grades.sum(1, keepdims=True), np.finfo(np.float64).tiny)
+            predicted = np.where(predicted < graded, predicted, probabilities.argmax(1))
+        if metric == "qwk":
+            return _qwk(labels, predicted, weights)
+        cut = self._classes.referable_from or 0
+        if metric == "referable_auc":
+            return _auc(labels >= cut, probabilities[:, cut:].sum(1), weights)
+        referrals = _confusions((labels >= cut).astype(int), (predicted >= cut).astype(int), weights, 2)
+        return _class_rates("recall", referrals)[:, int(metric == "referable_sensitivity")]
 
 
-def _referable_scores(confusion: NDArray[np.int64], cut: int, auc: float | None) -> Scores:
-    return {
-        "referable_sensitivity": _share(confusion[cut:, cut:].sum(), confusion[cut:].sum()),
-        "referable_specificity": _share(confusion[:cut, :cut].sum(), confusion[:cut].sum()),
-        "referable_auc": auc,
-    }
+def _confusions(labels: Labels, predicted: Labels, weights: Weights, size: int) -> Floats:
+    """Weightings × labels × predictions."""
+    cells, cell_of_photo = np.unique(labels * size + predicted, return_inverse=True)
+    confusions = np.zeros((len(weights), size * size))
+    if len(weights) == 1:  # spares the photos × cells matrix, which is large with many classes
+        confusions[0, cells] = np.bincount(cell_of_photo, weights[0])
+    else:
+        confusions[:, cells] = weights @ np.eye(len(cells), dtype=weights.dtype)[cell_of_photo]
+    return confusions.reshape(-1, size, size)
 
 
-def _share(part: int, whole: int) -> float | None:
-    return float(part / whole) if whole else None
+def _qwk(labels: Labels, predicted: Labels, weights: Weights) -> Floats:
+    """With quadratic weights, kappa needs five sums and no confusion matrix."""
+    terms = [np.ones_like(labels), labels, predicted, labels**2 + predicted**2, (labels - predicted) ** 2]
+    sums = (weights @ np.array(terms, dtype=weights.dtype).T).astype(np.float64)
+    count, label_sum, predicted_sum, squares, errors = sums.T
+    return np.asarray(1 - count * errors / (count * squares - 2 * label_sum * predicted_sum))
 
 
-def _qwk(confusion: NDArray[np.int64]) -> float | None:
-    from sklearn.metrics import cohen_kappa_score
-
-    if confusion.diagonal().max() == confusion.sum():  # one grade throughout: chance agrees perfectly too
-        return None
-    truth, answer = np.indices(confusion.shape).reshape(2, -1)
-    return float(cohen_kappa_score(truth, answer, weights="quadratic", sample_weight=confusion.ravel()))
+def _mcc(confusions: Floats) -> Floats:
+    actual, predicted, total = confusions.sum(2), confusions.sum(1), confusions.sum((1, 2))
+    covariance = confusions.trace(axis1=1, axis2=2) * total - (actual * predicted).sum(1)
+    variances = (total**2 - (actual**2).sum(1)) * (total**2 - (predicted**2).sum(1))
+    return np.asarray(covariance / np.sqrt(variances))
 
 
-def _mcc(confusion: NDArray[np.int64]) -> float | None:
-    from sklearn.metrics import matthews_corrcoef
+def _class_rates(name: str, confusions: Floats) -> Floats:
+    """Weightings × classes, each class against the rest."""
+    positives, predicted_positives = confusions.sum(2), confusions.sum(1)
+    true_positives = confusions.diagonal(axis1=1, axis2=2)
+    negatives = positives.sum(1, keepdims=True) - positives
+    false_positives, false_negatives = predicted_positives - true_positives, positives - true_positives
+    true_negatives = negatives - false_positives
+    part, whole = {
+        "precision": (true_positives, predicted_positives),
+        "recall": (true_positives, positives),
+        "specificity": (true_negatives, negatives),
+        "f1": (2 * true_positives, np.where(positives > 0, positives + predicted_positives, 0)),
+        "fpr": (false_positives, negatives),
+        "fnr": (false_negatives, positives),
+        "fdr": (false_positives, predicted_positives),
+        "npv": (true_negatives, true_negatives + false_negatives),
+    }[name]
+    return np.asarray(part / whole)
 
-    if confusion.sum() in (confusion.sum(0).max(), confusion.sum(1).max()):  # a constant has no correlation
-        return None
-    truth, answer = np.indices(confusion.shape).reshape(2, -1)
-    return float(matthews_corrcoef(truth, answer, sample_weight=confusion.ravel().astype(np.float64)))
+
+def _macro(name: str, rates: Floats, occurs: NDArray[np.bool_]) -> Floats:
+    counted = np.nan_to_num(rates, nan=0.0 if higher_is_better(name) else 1.0)
+    defined = (occurs & ~np.isnan(rates)).any(1)
+    return np.where(defined, (counted * occurs).sum(1) / occurs.sum(1), np.nan)
 
 
-def _auc(positive: NDArray[np.bool_], chance: NDArray[np.floating]) -> float | None:
-    from sklearn.metrics import roc_auc_score
-
-    return float(roc_auc_score(positive, chance)) if positive.any() and not positive.all() else None
+def _auc(positive: NDArray[np.bool_], probability: NDArray[np.floating], weights: Weights) -> Floats:
+    """The weighted share of pairs of a positive and a negative that are in order. A tie counts half."""
+    negatives = np.flatnonzero(~positive)
+    negatives = negatives[np.argsort(probability[negatives])]
+    below = np.searchsorted(probability[negatives], probability[positive], side="left")
+    not_above = np.searchsorted(probability[negatives], probability[positive], side="right")
+    areas = []
+    for block in np.array_split(weights, 1 + weights.size // _AUC_CELLS_AT_ONCE):
+        passed = np.zeros((len(block), len(negatives) + 1), dtype=weights.dtype)
+        np.cumsum(block.take(negatives, axis=1), axis=1, out=passed[:, 1:])
+        positives = block.compress(positive, axis=1).astype(np.float64)
+        in_order = (positives * (passed.take(below, axis=1) + passed.take(not_above, axis=1))).sum(1) / 2
+        areas.append(in_order / (positives.sum(1) * passed[:, -1]))
+    return np.concatenate(areas)

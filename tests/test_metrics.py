@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 from drsweep.classes import DR_GRADES, Classes
-from drsweep.metrics import available_metrics, higher_is_better, majority_scores, score
+from drsweep.metrics import available_metrics, higher_is_better, majority_scores, score, weighted_scores
+from drsweep.store.predictions import Predictions
 
 WITH_UNGRADABLE = Classes((*DR_GRADES.names, "ungradable"), graded=5, referable_from=2)
 UNORDERED = Classes(("a", "b", "c"), graded=0)
@@ -39,15 +40,21 @@ def test_the_published_matrix():
     assert (scores["referable_sensitivity"], scores["referable_specificity"]) == (60 / 64, 25 / 39)
 
 
-def test_agrees_with_scikit_learn_on_the_photos_themselves():
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(3))
+def test_agrees_with_scikit_learn_on_the_photos_themselves(seed):
+    random = np.random.default_rng(seed)
     labels = random.integers(5, size=300)
-    probabilities = random.dirichlet(np.ones(5), 300) * 0.8 + np.eye(5)[labels] * 0.2
+    probabilities = random.multinomial(16, np.full(5, 0.2), 300) * 0.05 + np.eye(5)[labels] * 0.2  # with ties
     predicted = probabilities.argmax(1)
     expected = {
         "qwk": sk.cohen_kappa_score(labels, predicted, weights="quadratic"),
         "auc": sk.roc_auc_score(labels, probabilities, multi_class="ovr"),
         "f1": sk.f1_score(labels, predicted, average="macro"),
+        "precision": sk.precision_score(labels, predicted, average="macro"),
+        "recall": sk.recall_score(labels, predicted, average="macro"),
+        "accuracy": sk.accuracy_score(labels, predicted),
+        "referable_sensitivity": sk.recall_score(labels >= 2, predicted >= 2),
+        "referable_specificity": sk.recall_score(labels < 2, predicted < 2),
         "mcc": sk.matthews_corrcoef(labels, predicted),
         "referable_auc": sk.roc_auc_score(labels >= 2, probabilities[:, 2:].sum(1)),
     }
@@ -98,3 +105,27 @@ def test_unordered_classes_have_no_ordinal_scores():
 def test_errors_and_costs_are_better_when_low():
     assert all(map(higher_is_better, ["qwk", "f1_2", "npv", "referable_specificity"]))
     assert not any(map(higher_is_better, ["fpr", "fnr_3", "fdr", "parameters", "multiply_adds", "steps"]))
+
+
+@pytest.mark.parametrize("classes", [DR_GRADES, WITH_UNGRADABLE, UNORDERED])
+@settings(max_examples=20)
+@given(seed=st.integers(0, 10_000), photos=st.integers(1, 30), constant=st.booleans())
+def test_a_weight_counts_as_that_many_copies_in_every_metric(classes, seed, photos, constant):
+    generator = np.random.default_rng(seed)
+    label, predicted = generator.integers(len(classes), size=(2, photos))
+    predicted *= not constant
+    probabilities = generator.integers(1, 4, size=(photos, len(classes))).astype(np.float32) / 4  # many ties
+    weights = generator.integers(3, size=(2, photos))
+    weights[:, 0] += 1
+    run = Predictions(label, label, label, label, predicted, probabilities)
+
+    copies = np.repeat(np.arange(photos), weights[1])
+    for metric, expected in score(label[copies], predicted[copies], probabilities[copies], classes).items():
+        found = weighted_scores(metric, run, weights.astype(np.float32), classes)[1]
+        assert found == pytest.approx(np.nan if expected is None else expected, nan_ok=True), metric
+
+
+def test_only_the_scores_that_are_asked_for_and_available_are_given():
+    labels = np.array([0, 1, 2, 2])
+    scores = score(labels, labels, np.eye(3)[labels], UNORDERED, ["f1_2", "qwk", "accuracy", "f1_2"])
+    assert scores == {"f1_2": 1, "accuracy": 1}

@@ -14,15 +14,15 @@ from drsweep.config.parse import parse
 from drsweep.config.plugin_files import locate_plugin, read_plugins
 from drsweep.config.plugins import PLUGINS
 from drsweep.deploy.manifest import MANIFEST, PLUGIN_FOLDER, WEIGHTS, Manifest
-from drsweep.deploy.network import TrainedNetwork
 from drsweep.errors import InputError, located
 from drsweep.hub.photos import MAX_FILE_BYTES, BadPhoto
 from drsweep.hub.pixels import Pixels, resized
-from drsweep.hub.recipes import preprocess
+from drsweep.hub.recipes import as_exported, preprocess
 from drsweep.hub.sources.places import Folder
 from drsweep.hub.steps import Step
 from drsweep.store import StoreError, open_store
 from drsweep.training.config import RunConfig
+from drsweep.training.inference import Predictor
 
 _BATCH = 16
 
@@ -49,8 +49,8 @@ class Grader:
         _activate(plugins, self.manifest, folder)
         with located(folder / MANIFEST):
             self._config = config = parse(RunConfig, self.manifest.config, "config")
-            self._steps = [parse(Step, step, "recipe") for step in self.manifest.recipe]
-        self._network = TrainedNetwork(config, len(self.manifest.classes), weights, self.manifest.thresholds)
+            self._steps = [parse(Step, as_exported(step), "recipe") for step in self.manifest.recipe]
+        self._predictor = Predictor(config, len(self.manifest.classes), weights, self.manifest.thresholds)
 
     def grade(self, photos: Sequence[Path]) -> Iterator[Answer]:
         with ThreadPoolExecutor() as pool:
@@ -80,7 +80,7 @@ class Grader:
         return resized(stored, self._config.image_size, self._config.image_size)
 
     def _answer(self, images: list[Pixels]) -> Iterator[tuple[int, tuple[float, ...]]]:
-        grades, probabilities = self._network.answer(np.stack(images))
+        grades, probabilities, _ = self._predictor.answer(np.stack(images))
         yield from zip(grades.tolist(), map(tuple, probabilities.tolist()), strict=True)
 
 

@@ -1,6 +1,8 @@
 """What one attempt at a run writes to the store."""
 
+import hashlib
 import platform
+import re
 import socket
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -27,7 +29,7 @@ from drsweep.store.runs import (
     run_key,
 )
 from drsweep.training import loop
-from drsweep.training.grading import Graded
+from drsweep.training.grading import Answers
 
 _SECONDS_BETWEEN_SAVES = 2.0
 _MAX_SHARE_SAVING = 0.05
@@ -65,12 +67,28 @@ class Attempt:
             self._lines.append(f"{now():%Y-%m-%d %H:%M:%S} {text}")
             print(f"{self._job.title}: {text}", flush=True)  # for Ray's dashboard
 
-    def last_checkpoint(self) -> bytes | None:
+    def checkpoints(self) -> list[str]:
+        """The keys of the checkpoints that earlier attempts left, newest first."""
         self._older_checkpoints = attempt_files(self._store, self._job.run, "checkpoint.pt")
-        for key in reversed(self._older_checkpoints):
-            with suppress(MissingKey):  # another sweep may be training the same run
-                return self._store.read(key)
+        return self._older_checkpoints[::-1]
+
+    def read_checkpoint(self, key: str) -> bytes | None:
+        with suppress(MissingKey):  # another sweep may be training the same run
+            return self._store.read(key)
         return None
+
+    def earlier_workers(self) -> tuple[int, bool]:
+        """The most workers that drsweep 0.1 trained this run on, and whether always on GPUs.
+
+        Its checkpoints do not say, but the first lines of its logs do.
+        """
+        logs = b""
+        for key in attempt_files(self._store, self._job.run, "log.txt"):
+            with suppress(MissingKey):
+                logs += self._store.read(key)
+        starts = re.findall(rb"drsweep 0\.1\..*, device (.*), workers (\d+),", logs)
+        workers = max((int(count) for _, count in starts), default=1)
+        return workers, bool(starts) and all(device != b"cpu" for device, _ in starts)
 
     def resumed(self, history: Iterable[loop.Epoch]) -> None:
         self._epochs = [EpochRecord(**asdict(epoch)) for epoch in history]
@@ -109,8 +127,12 @@ class Attempt:
             "val": _predictions(splits["val"], result.val),
             "test": _predictions(splits["test"], result.test),
         }
-        self._write("predictions.parquet", encode_predictions(predictions))
-        self._write("weights.safetensors", result.weights)
+        files: dict[RunFile, bytes] = {
+            "predictions.parquet": encode_predictions(predictions),
+            "weights.safetensors": result.weights,
+        }
+        for name, content in files.items():
+            self._write(name, content)
         self._write_history_and_log()
         RunRecord(
             id=job.run,
@@ -124,13 +146,15 @@ class Attempt:
             plugins=job.plugins,
             best_epoch=result.best_epoch,
             epochs=len(self._epochs),
-            val=result.val.scores,
-            test=result.test.scores,
+            val=result.val_scores,
+            test=result.test_scores,
             thresholds=result.thresholds,
             cost=Cost(**asdict(cost)),
             train_seconds=sum(epoch.seconds for epoch in self._epochs),
             provenance={**self._provenance, "precision": result.precision},
             finished=now(),
+            sizes={name: len(content) for name, content in files.items()},
+            sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         ).create(self._store, run_key(job.run))
         winner = RunRecord.read(self._store, run_key(job.run))
         for name in ("checkpoint.pt", "weights.safetensors", "predictions.parquet"):
@@ -150,10 +174,8 @@ class Attempt:
                 self._store.delete(key)
 
 
-def _predictions(rows: HubArrays, graded: Graded) -> Predictions:
-    return Predictions(
-        rows.photo, rows.patient, rows.source, rows.labels, graded.predicted, graded.probabilities
-    )
+def _predictions(rows: HubArrays, answers: Answers) -> Predictions:
+    return Predictions(rows.photo, rows.patient, rows.source, rows.labels, *answers)
 
 
 def epoch_line(epoch: loop.Epoch, objective: str) -> str:

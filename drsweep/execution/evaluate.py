@@ -11,7 +11,6 @@ from drsweep.classes import DR_GRADES
 from drsweep.config.parse import parse
 from drsweep.config.plugins import PLUGINS
 from drsweep.config.sweep_file import Resources
-from drsweep.deploy.network import TrainedNetwork
 from drsweep.digest import digest
 from drsweep.errors import DrsweepError, InputError
 from drsweep.execution.cluster import INLINE, connect
@@ -35,6 +34,7 @@ from drsweep.store.records import Scores
 from drsweep.store.runs import RunRecord
 from drsweep.store.sweeps import Revision
 from drsweep.training.config import RunConfig
+from drsweep.training.inference import Predictor
 
 
 def evaluate(
@@ -176,11 +176,9 @@ def _score_on_cluster(
 def _score(store: Store, run: RunRecord, hub: HubRecord, kept: set[str], key: str) -> Scores:
     PLUGINS.provide(read_plugin(store, plugin) for plugin in run.plugins)
     config, classes = parse(RunConfig, run.config), read_hub(store, run.hub).summary.classes
-    network = TrainedNetwork(
-        config, len(classes), store.read(run.file("weights.safetensors")), run.thresholds
-    )
+    predictor = Predictor(config, len(classes), store.read(run.file("weights.safetensors")), run.thresholds)
     parts = [
-        (rows.photo, rows.patient, rows.source, rows.labels, *network.answer(rows.images))
+        (rows.photo, rows.patient, rows.source, rows.labels, *predictor.answer(rows.images))
         for rows in load_hub(store, hub, config.image_size).values()
     ]
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]

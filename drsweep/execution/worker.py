@@ -3,7 +3,8 @@
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar, cast
+from functools import partial
+from typing import Literal, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -18,11 +19,16 @@ from drsweep.hub.load import HubArrays, cache_folder, load_hub
 from drsweep.hub.photos import SPLITS
 from drsweep.store.hubs import SplitName, read_hub
 from drsweep.store.plugins import read_plugin
-from drsweep.store.runs import RunRecord, find_run, run_key
+from drsweep.store.runs import RunRecord, find_run, read_run_file, run_key
 from drsweep.training.config import RunConfig
-from drsweep.training.loop import Data, Diverged, Infeasible, Photos, Trainer
+from drsweep.training.loop import Data, Diverged, Infeasible, NotReproduced, Photos, Trainer
 
 T = TypeVar("T")
+_OUTCOMES: dict[type, Literal["infeasible", "diverged", "failed"]] = {
+    Infeasible: "infeasible",
+    Diverged: "diverged",
+    NotReproduced: "failed",
+}
 
 
 def train_alone(job: Job, allocation: Allocation, report: Report) -> Outcome:
@@ -36,8 +42,8 @@ def train(job: Job, allocation: Allocation, report: Report, device: torch.device
     attempt = Attempt(job, allocation, device, writes=_is_rank_zero())
     try:
         return _train(job, attempt, report, device)
-    except (Infeasible, Diverged) as error:
-        outcome = Outcome("infeasible" if isinstance(error, Infeasible) else "diverged", str(error))
+    except (Infeasible, Diverged, NotReproduced) as error:
+        outcome = Outcome(_OUTCOMES[type(error)], str(error))
         attempt.give_up(f"{outcome.kind}: {error}", keep_checkpoint=False)
         return outcome
     except Exception:
@@ -64,19 +70,14 @@ def new_trainer(job: Job, splits: dict[SplitName, HubArrays], device: torch.devi
     data = Data(train, val, test, hub.summary.classes, features)
     pretrained = local_pretrained(store, job.pretrained) if job.pretrained else None
     start = RunRecord.read(store, run_key(job.init_from)) if job.init_from else None
-    initial_weights = store.read(start.file("weights.safetensors")) if start else None
+    initial_weights = read_run_file(store, start, "weights.safetensors") if start else None
     return Trainer(config, data, job.seed, job.objective, device, pretrained, initial_weights)
 
 
 def _train(job: Job, attempt: Attempt, report: Report, device: torch.device) -> Outcome:
     splits = load_splits(job)
     trainer = new_trainer(job, splits, device)
-    if checkpoint := _on_rank_zero(attempt.last_checkpoint):
-        try:
-            trainer.restore(checkpoint)
-            attempt.resumed(trainer.history)
-        except ValueError as error:
-            attempt.log(f"starting over, as the checkpoint is damaged: {error}")
+    _resume(trainer, attempt)
 
     def may_go_on() -> bool:
         return report(job.run, [epoch.val[job.objective] for epoch in trainer.history])
@@ -90,8 +91,24 @@ def _train(job: Job, attempt: Attempt, report: Report, device: torch.device) -> 
             attempt.save(trainer.checkpoint)
     if not trainer.finished:
         return Outcome("stopped")
-    attempt.finish(trainer.result(), trainer.cost, splits)
+    result = trainer.result()
+    trainer.verify(result)
+    attempt.finish(result, trainer.cost, splits)
     return Outcome("finished")
+
+
+def _resume(trainer: Trainer, attempt: Attempt) -> None:
+    """Restores the newest checkpoint that is sound. Without one, the run starts from its beginning."""
+    for key in _on_rank_zero(attempt.checkpoints):
+        if (checkpoint := _on_rank_zero(partial(attempt.read_checkpoint, key))) is None:
+            continue
+        try:
+            trainer.restore(checkpoint, _on_rank_zero(attempt.earlier_workers))
+        except ValueError as error:
+            attempt.log(f"not going on from {key}, as {error}")
+        else:
+            attempt.resumed(trainer.history)
+            return
 
 
 def _is_rank_zero() -> bool:

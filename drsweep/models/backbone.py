@@ -50,11 +50,8 @@ class Backbone(Headless):
         side = max(task.image_size, SMALLEST_PHOTO.get(source.backbone.partition(".")[0], 0))
         super().__init__(source, side)
         self._side, self._pooled = side, pooled
-        self.identity: object = None
-        """All that its features depend on, where that can be told. Runs that freeze it then share them."""
         if task.pretrained:
             self.load_stored(safetensors.torch.load_file(task.pretrained))
-            self.identity = [source.library, source.backbone, task.pretrained.name, pooled]
         self.width = self._measure_and_trim()
 
     def forward(self, photos: Tensor) -> Tensor:

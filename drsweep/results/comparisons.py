@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from drsweep.metrics import higher_is_better
+from drsweep.metrics import higher_is_better, weighted_scores
 from drsweep.results.entries import Entry, Split
 from drsweep.results.statistics import (
     Bootstrap,
@@ -18,7 +18,6 @@ from drsweep.results.statistics import (
     own_scores,
     verdict,
 )
-from drsweep.results.weighted_metrics import weighted_scores
 from drsweep.store.predictions import Predictions, read_predictions
 
 ONE_SEED = "one seed"

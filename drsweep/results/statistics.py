@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drsweep.classes import Classes
-from drsweep.results.weighted_metrics import Floats, weighted_scores
+from drsweep.metrics import Floats, weighted_scores
 from drsweep.store.predictions import Predictions
 
 ALPHA = 0.05

@@ -3,15 +3,16 @@
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from drsweep.store.base import Store, StoreError
+from drsweep.store.base import Damaged, Store
 from drsweep.store.hubs import SplitName
-from drsweep.store.runs import RunRecord
+from drsweep.store.runs import RunRecord, read_run_file
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,12 @@ class Predictions:
     predicted: NDArray[np.int64]
     probabilities: NDArray[np.float32]
     """Photos × classes."""
+    outputs: NDArray[np.float32] | None = None
+    """The network's own: photos × logits, or a regression's one number. drsweep 0.1 did not store them."""
 
 
-_FLAT = [field.name for field in fields(Predictions) if field.name != "probabilities"]
+_MATRICES = ("probabilities", "outputs")
+_FLAT = [field.name for field in fields(Predictions) if field.name not in _MATRICES]
 
 
 def encode_predictions(splits: Mapping[SplitName, Predictions]) -> bytes:
@@ -37,9 +41,11 @@ def encode_predictions(splits: Mapping[SplitName, Predictions]) -> bytes:
             {
                 "split": pa.repeat(split, len(part.label)),
                 **{name: getattr(part, name) for name in _FLAT},
-                "probabilities": pa.FixedSizeListArray.from_arrays(
-                    part.probabilities.ravel(), part.probabilities.shape[1]
-                ),
+                **{
+                    name: pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+                    for name in _MATRICES
+                    if (matrix := getattr(part, name)) is not None
+                },
             }
         )
         for split, part in splits.items()
@@ -50,22 +56,30 @@ def encode_predictions(splits: Mapping[SplitName, Predictions]) -> bytes:
 
 
 def read_predictions(store: Store, run: RunRecord, split: SplitName) -> Predictions:
-    return predictions_at(store, run.file("predictions.parquet"), split)
+    name: Final = "predictions.parquet"
+    return _decode(read_run_file(store, run, name), split, f"{store}/{run.file(name)}")
 
 
 def predictions_at(store: Store, key: str, split: SplitName) -> Predictions:
+    return _decode(store.read(key), split, f"{store}/{key}")
+
+
+def _decode(content: bytes, split: SplitName, place: str) -> Predictions:
     try:
-        table = pq.ParquetFile(pa.BufferReader(store.read(key))).read()
+        table = pq.ParquetFile(pa.BufferReader(content)).read()
     except (pa.ArrowException, OSError) as error:
-        raise StoreError(f"{store}/{key} is damaged. Restore it from a backup.") from error
+        raise Damaged(f"{place} is damaged. Delete it, and repeat the command that made it.") from error
     # Arrow's own filter and to_numpy import pandas, which would add a third to the leaderboard's start.
     rows = np.array(table["split"].to_pylist(), dtype=np.str_) == split
-    probabilities = table["probabilities"].combine_chunks()
+    lists = {name: table[name].combine_chunks() for name in _MATRICES if name in table.column_names}
     return Predictions(
         photo=np.array(table["photo"].to_pylist(), dtype=np.str_)[rows],
         patient=np.array(table["patient"].to_pylist(), dtype=np.str_)[rows],
         source=np.array(table["source"].to_pylist(), dtype=np.str_)[rows],
         label=np.from_dlpack(table["label"].combine_chunks())[rows],
         predicted=np.from_dlpack(table["predicted"].combine_chunks())[rows],
-        probabilities=np.from_dlpack(probabilities.values).reshape(-1, probabilities.type.list_size)[rows],
+        **{
+            name: np.from_dlpack(column.values).reshape(-1, column.type.list_size)[rows]
+            for name, column in lists.items()
+        },
     )

@@ -28,7 +28,7 @@ class RunConfig:
     batch_size: int = option(256, "Photos in an optimizer step, over all workers.", ge=1, le=1_000_000)
     micro_batch: int | None = option(
         None,
-        "Most photos in one pass on one worker. Gradients add up to the whole batch.",
+        "Most photos in one pass on one worker or, with batch norm, on all together. Gradients add up.",
         ge=1,
         le=1_000_000,
     )

@@ -51,7 +51,9 @@ def photo_feed(images: NDArray[np.uint8], augment: Augment, device: torch.device
     return lambda rows: as_input(read(rows))
 
 
-def computed_once(features: Feed, count: int, piece: int, device: torch.device, file: Path | None) -> Feed:
+def computed_once(
+    features: Feed, count: int, pass_size: int, device: torch.device, file: Path | None
+) -> Feed:
     """The same feed, from a table of all its rows. A file shares that table among the node's runs."""
 
     def tabulate() -> Table | None:
@@ -59,7 +61,7 @@ def computed_once(features: Feed, count: int, piece: int, device: torch.device, 
         if 4 * count * shape.numel() > MOST_FEATURE_BYTES:
             return None
         table = np.empty((count, *shape), np.float32)
-        for rows in np.split(np.arange(count), range(piece, count, piece)):
+        for rows in np.split(np.arange(count), range(pass_size, count, pass_size)):
             table[rows] = features(rows).cpu().numpy()
         return table
 

@@ -1,69 +1,63 @@
-"""From a network's outputs to grades, class probabilities and scores."""
+"""From a network's outputs to grades and class probabilities."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from drsweep.classes import Classes
-from drsweep.metrics import Labels, Scores, score
+from drsweep.metrics import Labels
 from drsweep.training.losses import Loss
 
 Thresholds = tuple[float, ...]
 
+_SHRINKAGE = 0.25
+_GRADE_SHARE = 0.1
 
-@dataclass(frozen=True)
-class Graded:
+
+class Answers(NamedTuple):
+    """What a network says of some photos. The predicted class is always the most probable one."""
+
     predicted: Labels
     probabilities: NDArray[np.float32]
-    scores: Scores
+    outputs: NDArray[np.float32]
+    """Logits, or a regression's single number."""
 
 
-def answers(
-    outputs: Tensor, loss: Loss, classes: int, thresholds: Thresholds | None
-) -> tuple[Labels, NDArray[np.float32]]:
-    """The predicted classes and the probabilities, from outputs on the host."""
-    probabilities = loss.probabilities(outputs, classes).numpy()
+def answers_from(outputs: Tensor, loss: Loss, classes: int, thresholds: Thresholds | None) -> Answers:
+    """Reads outputs on the host, through `thresholds` if they are a regression's."""
     if thresholds is None:
-        return probabilities.argmax(1), probabilities
-    return np.searchsorted(thresholds, outputs[:, 0].numpy()), probabilities
-
-
-def grade(outputs: Tensor, labels: Labels, loss: Loss, classes: Classes, cuts: Thresholds | None) -> Graded:
-    predicted, probabilities = answers(outputs, loss, len(classes), cuts)
-    return Graded(predicted, probabilities, score(labels, predicted, probabilities, classes))
+        probabilities = loss.probabilities(outputs, classes).numpy()
+    else:
+        probabilities = _regression_probabilities(outputs[:, 0].numpy(), thresholds)
+    return Answers(probabilities.argmax(1), probabilities, outputs.numpy())
 
 
 def fit_thresholds(outputs: NDArray[np.floating], labels: Labels, grades: int) -> Thresholds:
-    """The cuts that give the highest QWK on these photos, exactly.
+    """Thresholds that predict each grade about as often as it occurs, shrunk toward even spacing.
 
-    1 − QWK is the observed squared error over that of chance. Moving a photo from grade k to k + 1 adds
-    2k + 1 − 2·label to the first and 2k + 1 − 2·mean label to the second. So for a given ratio r, each cut
-    minimises `observed − r · chance` on its own, and repeating that with the new ratio reaches the least
-    one (Dinkelbach's method).
+    QWK is near its highest when predictions are distributed as the labels are. The fit sees the two
+    distributions and never which output goes with which label, so it cannot learn the errors of the photos
+    that then score it, as a search for the highest QWK would.
     """
-    halfway = np.arange(grades - 1) + 0.5
-    values, value_of_photo = np.unique(outputs.astype(np.float64), return_inverse=True)
-    if len(values) < 2 or labels.min() == labels.max():
+    values, halfway = outputs.astype(np.float64), np.arange(grades - 1) + 0.5
+    if values.min() == values.max() or labels.min() == labels.max():
         return tuple(halfway.tolist())
+    counts = np.bincount(labels, minlength=grades) + 0.5  # leaves room for a grade that no photo has
+    quantiles = np.quantile(values, counts.cumsum()[:-1] / counts.sum(), method="hazen")
+    evenly_spaced = values.mean() + (halfway - labels.mean()) * values.std() / labels.std()
+    return tuple(((1 - _SHRINKAGE) * quantiles + _SHRINKAGE * evenly_spaced).tolist())
 
-    def above_each_cut(per_photo: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.append(np.bincount(value_of_photo, per_photo)[::-1].cumsum()[::-1], 0)
 
-    photos, label_sums = above_each_cut(np.ones(len(labels))), above_each_cut(labels.astype(np.float64))
-    observed = 2 * (halfway[:, None] * photos - label_sums)
-    chance = 2 * (halfway[:, None] - labels.mean()) * photos
-    at_grade_zero = float(np.square(labels).sum())
-    each = np.arange(grades - 1)
-
-    def ratio_of(cuts: Labels) -> float:
-        return float(
-            (at_grade_zero + observed[each, cuts].sum()) / (at_grade_zero + chance[each, cuts].sum())
-        )
-
-    best = observed.argmin(1)
-    while ratio_of(cuts := np.sort((observed - ratio_of(best) * chance).argmin(1))) < ratio_of(best) - 1e-12:
-        best = cuts
-    places = np.concatenate([[values[0] - 0.5], (values[:-1] + values[1:]) / 2, [values[-1] + 0.5]])
-    return tuple(places[best].tolist())
+def _regression_probabilities(outputs: NDArray[np.float32], thresholds: Thresholds) -> NDArray[np.float32]:
+    """A bell curve around each output's position on a scale where the thresholds lie between the grades."""
+    spacing = float(np.ptp(thresholds)) / max(len(thresholds) - 1, 1) or 1.0
+    edges = np.array([thresholds[0] - spacing, *thresholds, thresholds[-1] + spacing])
+    predicted, grades = np.searchsorted(thresholds, outputs), np.arange(len(thresholds) + 1)
+    positions = predicted - 0.5 + (outputs - edges[predicted]) / np.diff(edges)[predicted]
+    # Minus the squared distance to each grade, less the square of the position, which the softmax ignores.
+    bell = torch.from_numpy(grades * (2 * positions[:, None] - grades)).softmax(1).numpy()
+    # Beside a threshold, up to 54% of the curve lies beyond it. The grade's own share outweighs that, so
+    # any cut of the scale, such as referral, has over half of the probability on the grade's side.
+    return ((1 - _GRADE_SHARE) * bell + _GRADE_SHARE * (predicted[:, None] == grades)).astype(np.float32)

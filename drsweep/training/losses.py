@@ -26,6 +26,7 @@ class Loss(Component, kind="loss"):
         return None
 
     def probabilities(self, outputs: Tensor, classes: int) -> Tensor:
+        """N×classes, from N×outputs. A regression's come from its thresholds instead."""
         return outputs.softmax(1)
 
 
@@ -124,7 +125,7 @@ class Hinge(Loss):
         return (1 - one_hot(labels, outputs) - margins).relu().sum(1)
 
 
-@register("regression")
+@register("regression", version=2)
 @dataclass(frozen=True)
 class Regression(Loss):
     """Squared error on the grade itself. Thresholds fitted on validation cut the output into grades."""
@@ -133,8 +134,3 @@ class Regression(Loss):
 
     def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return (outputs[:, 0] - labels).square()
-
-    def probabilities(self, outputs: Tensor, classes: int) -> Tensor:
-        # Minus the squared distance to each grade, less the square of the output, which the softmax ignores.
-        grades = torch.arange(classes, device=outputs.device)
-        return (grades * (2 * outputs - grades)).softmax(1)

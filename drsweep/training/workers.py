@@ -3,41 +3,36 @@
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
-import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from drsweep.training.batch_norm import SharedStatistics, batch_norm_layers
 from drsweep.training.data import Rows
 
 
 class Workers:
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self) -> None:
         joined = distributed.is_available() and distributed.is_initialized()
         self.rank, self.count = (distributed.get_rank(), distributed.get_world_size()) if joined else (0, 1)
-        self._device = device
+        self.statistics = SharedStatistics()
 
     def share(self, rows: Rows, most: int) -> list[Rows]:
-        """This worker's rows, in pieces of at most `most`. All get as many pieces, so some may be empty."""
-        pieces = -(-len(rows) // (most * self.count))
-        if pieces * self.count <= 1:
+        """This worker's rows, in passes of at most `most`. All get as many passes, so some may be empty."""
+        passes = -(-len(rows) // (most * self.count))
+        if passes * self.count <= 1:
             return [rows]
-        return np.array_split(rows, pieces * self.count)[self.rank :: self.count]
-
-    def with_shared_batch_norm(self, network: nn.Module) -> nn.Module:
-        """PyTorch can synchronise batch norm on GPUs only."""
-        if self.count == 1 or self._device.type != "cuda":
-            return network
-        # timm's converter also knows its own layers that join a norm and an activation, which torch's breaks.
-        from timm.layers.norm_act import convert_sync_batchnorm
-
-        converted: nn.Module = convert_sync_batchnorm(network)
-        return converted
+        return np.array_split(rows, passes * self.count)[self.rank :: self.count]
 
     def in_parallel(self, network: nn.Module) -> nn.Module:
-        return network if self.count == 1 else DistributedDataParallel(network)
+        """The network with its gradients averaged, and its batch norm synchronised, across the workers."""
+        if self.count == 1:
+            return network
+        for layer in batch_norm_layers(network):
+            self.statistics.take_over(layer)
+        return DistributedDataParallel(network)
 
     def accumulating(self, parallel: nn.Module, more_to_come: bool) -> AbstractContextManager[None]:
-        """Gradients are exchanged once for a batch, with its last piece."""
+        """Gradients are exchanged once for a batch, with its last pass."""
         if more_to_come and isinstance(parallel, DistributedDataParallel):
             return parallel.no_sync()
         return nullcontext()
@@ -48,7 +43,7 @@ class Workers:
         return values
 
     def agree_on_buffers(self, network: nn.Module) -> None:
-        """Batch norm statistics drift apart on CPUs. All must score the model that the first worker saves."""
+        """A plug-in's buffers may drift apart. All must score the model that the first worker saves."""
         if self.count > 1:
             for buffer in network.buffers():
                 distributed.broadcast(buffer, 0)

@@ -155,7 +155,7 @@ def test_runs_share_a_frozen_backbones_features(store, tmp_path, monkeypatch):
         return losses(done), done.result(), sum(passes)
 
     first, second = run(), run()
-    probes = 2  # for the width and the cost
+    probes = 4  # for the width, the cost, and twice for the key
     assert (first[2], second[2]) == (probes + 3 + 25 + 11 + 7, probes)
     assert (first[0], first[1].weights) == (second[0], second[1].weights)
     saved = safetensors.torch.load(first[1].weights)

@@ -7,8 +7,7 @@ import numpy as np
 
 from drsweep.classes import DR_GRADES
 from drsweep.digest import digest
-from drsweep.metrics import available_metrics, majority_scores
-from drsweep.results.weighted_metrics import weighted_scores
+from drsweep.metrics import available_metrics, majority_scores, weighted_scores
 from drsweep.store.hubs import HubSummary
 from drsweep.store.predictions import Predictions, encode_predictions
 from drsweep.store.records import now

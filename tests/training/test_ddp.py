@@ -5,6 +5,7 @@ import pickle
 from datetime import timedelta
 
 import pytest
+import safetensors.torch
 import torch
 
 from drsweep.training.loop import Diverged
@@ -13,14 +14,25 @@ from tests.training.toys import FAMILIES, family_options, finish, losses, toy_da
 SGD = {"optimizer": {"name": "sgd", "lr": 0.01}}
 # The 25 training photos end on a batch of one, which leaves a worker none, or on an odd batch of five.
 SAME_AS_ALONE = {
-    **{family: family_options(family) | SGD for family in ("cct", "csra", "lenet", "mlp", "rbf_svm")},
+    **{family: family_options(family) | SGD for family in FAMILIES if family not in ("timm", "torchvision")},
     "odd batch": {"batch_size": 10, "class_weights": [5, 4, 3, 2, 1], "loss": "dr_focal", **SGD},
     "accumulated": {"batch_size": 10, "micro_batch": 2, "oversample": True, "loss": "regression", **SGD},
 }
-# On CPUs each worker has its own batch statistics.
-WITH_BATCH_NORM = {
-    family: family_options(family) | {"epochs": 1} for family in FAMILIES if family not in SAME_AS_ALONE
+HYBRID = {"model": FAMILIES["hybrid_attention"] | {"depth": 1, "inception": False}, **SGD}
+SAME_AS_ALONE |= {
+    "batch norm, odd batch": HYBRID | {"batch_size": 10},
+    "batch norm, accumulated": HYBRID | {"batch_size": 10, "micro_batch": 4},
+    "batch norm, passes of one photo": HYBRID | {"batch_size": 5, "micro_batch": 2},
+    "norm and activation in one layer": SGD
+    | {
+        "model": {"name": "timm", "backbone": "test_efficientnet", "pretrained": False},
+        "image_size": 64,
+        "epochs": 1,
+    },
 }
+# Batch norm over a few photos at one pixel blows up rounding, so these are held to one step.
+ONE_STEP = {"epochs": 1, "batch_size": 25, "optimizer": {"name": "sgd", "lr": 1e-5}}
+SAME_AS_ALONE |= {family: family_options(family) | ONE_STEP for family in ("timm", "torchvision")}
 
 
 def outcome(run):
@@ -33,11 +45,12 @@ def work(rank, folder):
     torch.distributed.init_process_group(
         "gloo", f"file://{folder}/rendezvous", timedelta(seconds=120), world_size=2, rank=rank
     )
-    seen = {name: outcome(trained(**options)) for name, options in (SAME_AS_ALONE | WITH_BATCH_NORM).items()}
+    seen = {name: outcome(trained(**options)) for name, options in SAME_AS_ALONE.items()}
     seen["one validation photo"] = outcome(trained(toy_data(val=1), **SGD))
     resumed = trainer(**SGD)
     resumed.restore((folder / "alone").read_bytes())
     seen["resumed"] = outcome(finish(resumed))
+    resumed.verify(resumed.result())
     try:
         trained(optimizer={"name": "sgd", "lr": 1e20})
     except Diverged as error:
@@ -58,6 +71,8 @@ def ranks(tmp_path_factory):
 
 def assert_same(together, alone):
     assert together[0] == pytest.approx(alone[0], rel=1e-4)
+    weights = (safetensors.torch.load(each[1].weights) for each in (together, alone))
+    torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4)  # batch norm's running statistics too
     assert together[1].val.probabilities == pytest.approx(alone[1].val.probabilities, abs=1e-4)
     assert together[1].test.probabilities == pytest.approx(alone[1].test.probabilities, abs=1e-4)
 
@@ -72,7 +87,7 @@ def test_each_family_trains_and_both_workers_hold_the_same_result(ranks, family)
     (first_losses, first), (second_losses, second) = (rank[family] for rank in ranks)
     assert first_losses == second_losses
     assert first.weights == second.weights
-    assert first.val.scores == second.val.scores
+    assert first.val_scores == second.val_scores
 
 
 def test_a_worker_may_have_no_validation_photo(ranks):

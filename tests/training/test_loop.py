@@ -1,6 +1,9 @@
+# ruff: noqa: NPY002
+
+import random
 import subprocess
 import sys
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -9,11 +12,20 @@ import safetensors.torch
 import torch
 
 from drsweep.classes import Classes
-from drsweep.models import Model
 from drsweep.store.runs import EpochRecord
-from drsweep.training import network
-from drsweep.training.loop import Diverged, Infeasible, Trainer
-from tests.training.toys import CPU, FAMILIES, configured, finish, losses, toy_data, trained, trainer
+from drsweep.training import inference
+from drsweep.training.loop import Diverged, Infeasible
+from tests.training.toys import (
+    CPU,
+    FAMILIES,
+    configured,
+    finish,
+    losses,
+    own_trainer,
+    toy_data,
+    trained,
+    trainer,
+)
 
 OPTIMIZERS = ["adam", "adamw", "nadam", "adamax", "sgd", "rmsprop"]
 EVERYTHING_RANDOM = {
@@ -74,9 +86,9 @@ def test_the_result_is_the_best_validation_epochs(objective, best, loss):
     run = trained(data, objective=objective, epochs=8, loss=loss, optimizer={"name": "adam", "lr": 0.01})
     epoch, result = best(run.history, key=lambda epoch: epoch.val[objective]), run.result()
     assert result.best_epoch == epoch.number < 8
-    assert epoch.val.items() <= result.val.scores.items()
+    assert epoch.val.items() <= result.val_scores.items()
     assert np.array_equal(result.test.probabilities, result.val.probabilities)
-    assert result.test.scores == result.val.scores
+    assert result.test_scores == result.val_scores
     assert (result.thresholds is None) == (loss == "cross_entropy")
     assert (result.val.predicted.dtype, result.val.probabilities.dtype) == (np.int64, np.float32)
 
@@ -93,7 +105,7 @@ def test_a_hub_may_lack_test_photos_and_an_order_of_classes():
     data = replace(toy_data(test=0), classes=Classes(tuple("abcde"), graded=0))
     run = trained(data, objective="accuracy")
     assert set(run.history[0].val) == {"accuracy", "auc"}
-    assert set(run.result().test.scores.values()) == {None}
+    assert set(run.result().test_scores.values()) == {None}
 
 
 def test_an_epoch_is_what_the_store_records():
@@ -140,7 +152,7 @@ def test_mixed_precision_as_on_a_gpu_stays_close_to_float32(dtype, monkeypatch):
     options = {"model": FAMILIES["mlp"], "optimizer": {"name": "sgd", "lr": 0.01}}
     full = trained(**options)
     assert full.result().precision == "float32"
-    monkeypatch.setattr(network, "compute_dtype", lambda config, device: dtype)
+    monkeypatch.setattr(inference, "compute_dtype", lambda config, device: dtype)
     mixed = trainer(**options)
     mixed.run_epoch()
     resumed = trainer(**options)
@@ -155,18 +167,9 @@ def test_a_loss_that_is_not_finite_ends_the_run():
         trained(optimizer={"name": "sgd", "lr": 1e20})
 
 
-@dataclass(frozen=True)
-class Unregistered(Model):
-    name = "mine"
-    make: object
-
-    def build(self, task):
-        return self.make()
-
-
 def test_a_model_that_cannot_run_is_infeasible_but_lack_of_memory_is_not():
     def start(make):
-        Trainer(replace(configured(), model=Unregistered(make)), toy_data(), 0, "qwk", CPU)
+        own_trainer(lambda task: make())
 
     with pytest.raises(Infeasible, match='model "lenet" at 8 px: it needs an image_size of 16'):
         trainer(image_size=8)
@@ -190,7 +193,40 @@ def test_options_that_do_not_go_with_the_classes_are_named():
 def test_a_cct_run_imports_nothing_slow_that_it_does_not_need():
     program = (
         "import sys; from tests.training.toys import trained; trained(model='cct').result();"
-        "print(*{'timm', 'torchvision', 'torch._dynamo', 'ray'} & set(sys.modules))"
+        "print(*{'timm', 'torchvision', 'sklearn', 'ray'} & set(sys.modules))"
     )
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert ran.stdout.split() == []
+
+
+class DrawsEverywhere(torch.nn.Linear):
+    def __init__(self, task):
+        super().__init__(3 * task.image_size**2, task.outputs)
+        self.bias.data += random.random() * torch.from_numpy(np.random.rand(task.outputs))
+
+    def forward(self, photos):
+        scale = random.random() + np.random.rand() if self.training else 1
+        return super().forward(scale * photos.flatten(1))
+
+
+def test_a_model_that_draws_from_pythons_and_numpys_generators_repeats_also_after_a_resume():
+    unbroken = own_trainer(DrawsEverywhere)
+    unbroken.run_epoch()
+    checkpoint, expected = unbroken.checkpoint(), numbers(finish(unbroken))
+    random.seed(1)
+    np.random.seed(1)
+    resumed = own_trainer(DrawsEverywhere)
+    resumed.restore(checkpoint)
+    assert numbers(finish(resumed)) == numbers(finish(own_trainer(DrawsEverywhere))) == expected
+    assert (random.random(), np.random.rand()) == (random.Random(1).random(), np.random.RandomState(1).rand())
+    assert numbers(finish(own_trainer(DrawsEverywhere, seed=1))) != expected
+
+
+def test_predict_gives_a_regressions_validation_photos_their_stored_answers():
+    data = toy_data(val=40)
+    result = trained(data, loss="regression").result()
+    predictor = inference.Predictor(configured(loss="regression"), 5, result.weights, result.thresholds, CPU)
+    answers = predictor.answer(data.val.images)
+    assert answers.predicted.tolist() == result.val.predicted.tolist()
+    assert answers.probabilities == pytest.approx(result.val.probabilities, abs=1e-4)
+    assert predictor.answer(data.val.images[:0]).probabilities.shape == (0, 5)

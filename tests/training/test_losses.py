@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from drsweep.config.parse import parse
-from drsweep.training.losses import DRFocal, Loss, Regression
+from drsweep.training.losses import DRFocal, Loss
 
 P = (0.5, 0.3, 0.2)  # the label is 0
 SIGMOIDS = [p / (1 + p) for p in P]
@@ -46,8 +46,3 @@ def test_the_l2_term_spares_biases():
     layer = torch.nn.Linear(2, 3)
     torch.nn.init.constant_(layer.weight, 2)
     assert DRFocal(l2=0.1).penalty(layer).item() == pytest.approx(2.4)
-
-
-def test_regression_scores_a_class_by_its_distance():
-    expected = (-((1.8 - torch.arange(5)) ** 2)).softmax(0)
-    torch.testing.assert_close(Regression().probabilities(torch.tensor([[1.8]]), 5)[0], expected)

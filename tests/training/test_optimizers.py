@@ -6,7 +6,7 @@ from torch import nn, optim
 
 from drsweep.config.parse import parse
 from drsweep.training.config import Optimizer, Schedule
-from drsweep.training.optimizers import Descent
+from drsweep.training.optimizers import parameter_groups
 from tests.training.toys import trained
 
 
@@ -22,18 +22,19 @@ from tests.training.toys import trained
         ({"name": "sgd", "momentum": 0}, optim.SGD, {}),
     ],
 )
-def test_an_optimizer_moves_the_weights_as_pytorchs_class_does(options, stock, settings):
+def test_an_optimizers_options_reach_pytorch_and_its_decay_spares_biases(options, stock, settings):
     torch.manual_seed(0)
     theirs = nn.Conv2d(3, 4, 3)
     ours = copy.deepcopy(theirs).to(memory_format=torch.channels_last)
-    descent = Descent(parse(Optimizer, options | {"lr": 0.02, "weight_decay": 0.1}), ours)
+    parsed = parse(Optimizer, options | {"lr": 0.01, "weight_decay": 0.1})
+    optimizer = parsed.build(parameter_groups(parsed, ours, head_lr=None))
     groups = [{"params": [theirs.weight], "weight_decay": 0.1}, {"params": [theirs.bias], "weight_decay": 0}]
     reference = stock(groups, lr=0.01, **settings)
     for photos in torch.randn(5, 2, 3, 6, 6):
-        for network, stepper in ((ours, descent), (theirs, reference)):
+        for network, stepper in ((ours, optimizer), (theirs, reference)):
             stepper.zero_grad()
             network(photos).square().mean().backward()
-        descent.step(lr_factor=0.5)
+        optimizer.step()
         reference.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 

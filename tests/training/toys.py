@@ -1,10 +1,13 @@
 """Small photos, models and runs that the tests of models and training share."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import torch
 
 from drsweep.classes import DR_GRADES
 from drsweep.config.parse import parse
+from drsweep.models import Model
 from drsweep.training.config import RunConfig
 from drsweep.training.loop import Data, Photos, Trainer
 
@@ -54,6 +57,20 @@ def family_options(family):
 def trainer(data=None, seed=0, objective="qwk", pretrained=None, **options):
     config = configured(**options)
     return Trainer(config, data or toy_data(side=config.image_size), seed, objective, CPU, pretrained)
+
+
+@dataclass(frozen=True)
+class Unregistered(Model):
+    name, version = "mine", "digest"
+
+    def build(self, task):
+        return self.make(task)
+
+
+def own_trainer(make, seed=0, **options):
+    """A run of the network that `make(task)` builds."""
+    model = type("Own", (Unregistered,), {"make": staticmethod(make)})()
+    return Trainer(replace(configured(**options), model=model), toy_data(), seed, "qwk", CPU)
 
 
 def finish(run):

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from drsweep.metrics import COSTS, higher_is_better
+from drsweep.metrics import COSTS, Floats, higher_is_better
 from drsweep.results.board import Leaderboard
 from drsweep.results.entries import Entry
 from drsweep.results.ranking import pareto_front
 from drsweep.results.report.drawing import BLUE, COLOURS, GREY, RED, Picture, new_figure, picture, short
-from drsweep.results.weighted_metrics import Floats
 from drsweep.results.wording import metric_name
 from drsweep.store.runs import History
 
