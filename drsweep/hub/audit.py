@@ -11,8 +11,7 @@ from drsweep.hub.ledger import Line, read_ledger, with_matches
 from drsweep.hub.matching import find_matches
 from drsweep.hub.photos import SPLITS, StoredFile, source_of
 from drsweep.hub.selection import UNDERSAMPLED
-from drsweep.hub.sources.base import patient_in_name
-from drsweep.hub.sources.folders import split_and_grade
+from drsweep.hub.sources.folders import patients_in_folders, split_and_grade
 from drsweep.hub.sources.photo_files import PHOTO_SUFFIX
 from drsweep.hub.sources.places import Folder
 from drsweep.hub.survey import examine
@@ -102,14 +101,14 @@ def audit_folders(url: str, progress: Progress) -> Audit:
     classes = sorted({grade for split, grade in places.values() if split})
     inside = [path for path in files if places[path][0]]
     lines = {path: Line(path, reason="not in train/, val/ or test/") for path in files}
-    marks = {}
+    patients, marks = patients_in_folders(inside), {}
     pool = ThreadPoolExecutor(os.cpu_count())  # decoding releases the interpreter's lock
     try:
         findings = pool.map(examine, (StoredFile(folder.store, files[path]) for path in inside))
         for done, (path, finding) in enumerate(zip(inside, findings, strict=True), start=1):
             split, grade = places[path]
             rows = tuple(int(name == split and not finding.problem) for name in SPLITS)
-            lines[path] = Line(path, classes.index(grade), patient_in_name(path), rows, finding.problem)
+            lines[path] = Line(path, classes.index(grade), patients.get(path), rows, finding.problem)
             if not finding.problem:
                 marks[path] = finding.marks
             progress.stage("Checking photos", done, len(inside))

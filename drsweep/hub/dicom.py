@@ -3,6 +3,8 @@
 import io
 import re
 import warnings
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,12 @@ _SIDES: dict[str, Side] = {"L": "left", "R": "right"}
 _PLACEHOLDER = re.compile(r"anon(ym[a-z]*)?|unknown|none|removed|de-?identified|n/?a|0*", re.IGNORECASE)
 
 
+class DicomFile(StoredFile):
+    """A file whose header is read for the patient and the eye."""
+
+    __slots__ = ()
+
+
 class DicomHeader(NamedTuple):
     patient: str = ""
     eye: Side | None = None
@@ -25,11 +33,16 @@ def is_dicom(content: bytes) -> bool:
     return content[128:PREFIX_BYTES] == b"DICM"
 
 
-def read_header(file: StoredFile) -> DicomHeader:
-    """Reads no more than the start of the file. A damaged one has an empty header, and fails when decoded."""
+def read_headers(files: Sequence[DicomFile]) -> list[DicomHeader]:
+    """Reads only the start of each file. A damaged one has an empty header, and fails when it is decoded."""
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(16) as pool:  # on S3 each is a request
+        return list(pool.map(_read_header, files))
+
+
+def _read_header(file: DicomFile) -> DicomHeader:
     count = _USUAL_HEADER_BYTES
     while True:
-        start = io.BytesIO(file.store.read_start(file.entry.key, count) if file.entry.size else b"")
+        start = io.BytesIO(file.store.read_range(file.entry.key, 0, count) if file.entry.size else b"")
         header = _parse_header(start) if is_dicom(start.getvalue()) else DicomHeader()
         if count >= min(file.entry.size, 2**26) or (header is not None and start.tell() < count - 16):
             return header or DicomHeader()
@@ -40,10 +53,9 @@ def _parse_header(start: io.BytesIO) -> DicomHeader | None:
     from pydicom import dcmread  # slow to import, and seldom needed
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tags = dcmread(start, stop_before_pixels=True)
-            patient = str(tags.get("PatientID") or "").strip()
-            side = str(tags.get("ImageLaterality") or tags.get("Laterality") or "").strip().upper()
+        tags = dcmread(start, stop_before_pixels=True)
+        patient = str(tags.get("PatientID") or "").strip()
+        side = str(tags.get("ImageLaterality") or tags.get("Laterality") or "").strip().upper()
     except Exception:  # pydicom lets a dozen kinds of error through from a damaged file
         return None
     return DicomHeader("" if _PLACEHOLDER.fullmatch(patient) else patient, _SIDES.get(side))

@@ -27,6 +27,12 @@ _DR_WORDS = {
     )
     for word in words.split()
 }
+# RETFound's folders start with a letter that sorts them, and other repacks with the grade.
+_DR_WORDS |= {
+    first + word: grade
+    for word, grade in _DR_WORDS.items()
+    for first in (grade, "abcde"[int(grade)] * word.endswith("dr"))
+}
 _SPLIT_WORDS: dict[str, SplitName] = {
     **dict.fromkeys(("train", "training", "trainset", "trainingset"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "valset", "validationset"), "val"),

@@ -102,14 +102,14 @@ def test_more_than_two_percent_missing_stops_the_plan(tmp_path):
 def test_class_folders_are_in_grade_order_not_alphabetical(tmp_path):
     trees.class_folders(tmp_path / "eyes", 10)
     put(tmp_path / "eyes" / "Mild" / "16_left.jpeg", 11)
-    put(tmp_path / "eyes" / "Mild" / "scan.dcm", b"x")
+    put(tmp_path / "eyes" / "Mild" / "scan.pdf", b"x")
     put(tmp_path / "eyes" / "loose.jpg", 12)
     put(tmp_path / "eyes" / ".DS_Store", b"x")
     plan = plan_of(tmp_path, "sources: [{name: folders, path: eyes}]")
     labels = {photo.id.split("/")[1]: photo.label for photo in plan.photos}
     assert labels == {"No_DR": 0, "Mild": 1, "Moderate": 2, "Severe": 3, "Proliferate_DR": 4}
     assert by_id(plan)["folders/Mild/16_left.jpeg"].patient == "table/16"
-    assert [item.id for item in plan.rejected] == ["folders/Mild/scan.dcm", "folders/loose.jpg"]
+    assert [item.id for item in plan.rejected] == ["folders/Mild/scan.pdf", "folders/loose.jpg"]
 
 
 def test_unknown_folder_names_need_classes(tmp_path):

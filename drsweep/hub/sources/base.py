@@ -1,20 +1,30 @@
 """What every source is asked for: its photos and their labels, without reading a photo."""
 
-import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from drsweep.classes import Classes
 from drsweep.errors import InputError, located
+from drsweep.hub.dicom import DicomFile, DicomHeader, read_headers
 from drsweep.hub.grades import GradeMap, Grades
-from drsweep.hub.photos import Origin, Photo, Rejected
-from drsweep.hub.sources.places import Places
+from drsweep.hub.photos import Origin, Photo, Rejected, Side
+from drsweep.hub.sources.names import (
+    MAX_PHOTOS_PER_PATIENT,
+    NONE,
+    compiled_pattern,
+    eye_in_name,
+    patients_in_names,
+    versions_in_names,
+)
+from drsweep.hub.sources.patients import patient_id
+from drsweep.hub.sources.places import NotFound, Places
 from drsweep.options import Component, option
 from drsweep.progress import Progress
 from drsweep.store.hubs import SplitName
+from drsweep.text import one_line
 
 USERS_COHORT = "table"
-_EYE = re.compile(r"(?:^|/)(\d+)_(?:left|right)(?![a-z])[^/]*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,8 +35,11 @@ class Setting:
     classes: Classes
     relabel: GradeMap = field(default_factory=dict)
     official_split: bool = False
+    """Whether the hub file asks for the sources' own split. They report it either way."""
     may_download: bool = False
     progress: Progress = field(default_factory=Progress)
+    size: int = 0
+    """The side of the hub's images, for a dataset that comes in several sizes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +60,9 @@ class Source(Component, kind="source"):
     @property
     def cohort_name(self) -> str:
         """What comes before the slash in the ids of its patients."""
-        return self.cohort.strip().casefold() or (self.name if self.public else USERS_COHORT)
+        return one_line(self.cohort.strip().casefold().replace("/", "-")) or (
+            self.name if self.public else USERS_COHORT
+        )
 
     def listing(self, setting: Setting) -> "Listing":
         return Listing(self, Grades(setting.classes, setting.relabel, {}))
@@ -57,7 +72,7 @@ class Source(Component, kind="source"):
         return ()
 
     def read(self, setting: Setting) -> "Listing":
-        """Raises NotFound if the dataset is not there."""
+        """Raises NotFound if none of the dataset is there, and InputError if only a part of it is."""
         raise NotImplementedError
 
 
@@ -68,6 +83,20 @@ class Dataset(Source):
     path: str = option("", "Its folder. Default: search under --data.")
     part: Literal["all", "train", "val", "test"] = option("all", "Use one part of its own split.")
     grades: dict[str, int | str] = option({}, "The grade, or `drop`, for each of its own words.")
+    patient_pattern: str = option(
+        "", "A regular expression whose first group finds the patient in a photo's path, or `none`."
+    )
+    attributes: tuple[str, ...] = option(
+        (), "Columns of its labels to keep, as in [camera, sex].", max_length=64
+    )
+
+    def __post_init__(self) -> None:
+        if self.has_pattern:
+            compiled_pattern(self.patient_pattern)
+
+    @property
+    def has_pattern(self) -> bool:
+        return self.patient_pattern.casefold() not in ("", NONE)
 
     def paths(self) -> tuple[str, ...]:
         return (self.path,) if self.path else ()
@@ -78,6 +107,39 @@ class Dataset(Source):
     def listing(self, setting: Setting) -> "Listing":
         return Listing(self, Grades(setting.classes, setting.relabel, self.grades))
 
+    def read(self, setting: Setting) -> "Listing":
+        listing = self.listing(setting)
+        try:
+            self.list_photos(listing, setting)
+            with located(self.title):
+                notes = listing.identify(self.patient_pattern, ask=not self.public)
+            if self.attributes and any(not photo.attributes for photo in listing.photos):
+                raise InputError(f"{self.title}: its labels have no columns to keep. Leave `attributes` out.")
+        except (InputError, NotFound) as error:
+            error.args = (one_line(str(error)),)  # it may quote any cell, or any file's name
+            raise
+        for note in notes:
+            setting.progress.note(one_line(f"{self.title}: {note}"))
+        return listing
+
+    def list_photos(self, listing: "Listing", setting: Setting) -> None:
+        """Add every photo that `part` asks for to the listing."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """What a source knows of a photo besides its name, grade, patient and split."""
+
+    path: str = ""
+    """Its file, from the source's folder of photos."""
+    written: str = ""
+    """Its name in the label file."""
+    eye: Side | None = None
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    row: str = ""
+    """Shared by the photos of one row of a label file, which are one patient's."""
+
 
 class Listing:
     """A source's photos. Names and patients are given without the title and the cohort."""
@@ -87,6 +149,7 @@ class Listing:
         self.rejected: list[Rejected] = []
         self._title, self._cohort, self._grades = source.title, source.cohort_name, grades
         self._seen: dict[str, tuple[str, object]] = {}
+        self._details: dict[str, tuple[Details, str]] = {}
 
     def add(
         self,
@@ -96,30 +159,97 @@ class Listing:
         place: str,
         patient: str | None = None,
         split: SplitName | None = None,
+        details: Details | None = None,
     ) -> None:
         """`origin` is None if the file is missing. `place` says where the grade was read."""
+        name, details = one_line(name), details or Details()
+        known_patient = self._patient(patient)
         with located(place):
             label = self._grades.label(grade) if grade else None
             if name in self._seen:
                 earlier_place, earlier = self._seen[name]
-                if earlier != (label, patient, split):
+                if earlier != (label, known_patient, split):
                     raise InputError(
                         f'"{name}" has another grade, patient or split in {earlier_place}. Keep one of them.'
                     )
                 return
-        self._seen[name] = place, (label, patient, split)
+        self._seen[name] = place, (label, known_patient, split)
         if label is None:
             self.reject(name, f"grade left out: {grade}" if grade else "no grade")
         elif origin is None:
             self.reject(name, "missing file", lost=True)
         else:
-            known_patient = f"{self._cohort}/{patient}" if patient else None
-            self.photos.append(Photo(f"{self._title}/{name}", label, origin, known_patient, split))
+            photo = Photo(
+                f"{self._title}/{name}",
+                label,
+                origin,
+                known_patient,
+                split,
+                eye=details.eye,
+                attributes={one_line(key): one_line(cell) for key, cell in details.attributes.items()},
+                own_id=one_line(details.written) or name,
+                own_patient=one_line(patient or ""),
+            )
+            self.photos.append(photo)
+            self._details[photo.id] = details, grade
 
     def reject(self, name: str, reason: str, lost: bool = False) -> None:
-        self.rejected.append(Rejected(f"{self._title}/{name}", reason, lost))
+        self.rejected.append(Rejected(one_line(f"{self._title}/{name}"), one_line(reason), lost))
+
+    def identify(self, pattern: str, ask: bool) -> list[str]:
+        """Fill in what DICOM headers and file names tell of patients, eyes and versions. Returns notes."""
+        details = [self._details[photo.id][0] for photo in self.photos]
+        paths = [item.path for item in details if item.path]
+        grades = {item.path: grade for item, grade in self._details.values()}
+        headers = self._dicom_headers()
+        stated = {
+            item.path: photo.own_patient or headers.get(photo.id, DicomHeader()).patient
+            for photo, item in zip(self.photos, details, strict=True)
+        }
+        named = {}
+        if pattern or not all(stated.values()):
+            is_unknown = not any(stated.values()) and not any(item.row for item in details)
+            named = patients_in_names(paths, pattern, ask and is_unknown, grades)
+        from_rows = _patients_of_rows(details, named)
+        versions = versions_in_names(paths)
+        for number, (photo, item) in enumerate(zip(self.photos, details, strict=True)):
+            written = photo.own_patient or (pattern and named.get(item.path)) or stated[item.path]
+            written = written or from_rows.get(item.row) or named.get(item.path, "")
+            self.photos[number] = replace(
+                photo,
+                patient=self._patient(written),
+                own_patient=one_line(written),
+                eye=photo.eye or headers.get(photo.id, DicomHeader()).eye or eye_in_name(item.path),
+                version_of=one_line(f"{self._cohort}/{versions[item.path]}")
+                if item.path in versions
+                else None,
+            )
+        guessed = [path for path in named if not stated[path]] if ask and not pattern else []
+        return [
+            f'patients are read from the names of {len(guessed):,} photos, as "{named[path]}" from "{path}". '
+            "If that is wrong, give the source a `patient_pattern`."
+            for path in guessed[:1]
+        ]
+
+    def _patient(self, written: str | None) -> str | None:
+        return one_line(patient_id(self._cohort, written)) if written else None
+
+    def _dicom_headers(self) -> dict[str, DicomHeader]:
+        files = {photo.id: photo.origin for photo in self.photos if isinstance(photo.origin, DicomFile)}
+        headers = dict(zip(files, read_headers(list(files.values())), strict=True))
+        if (
+            len(headers) > MAX_PHOTOS_PER_PATIENT
+            and len({header.patient for header in headers.values()}) == 1
+        ):
+            # An anonymiser gave every file the same id.
+            return {name: header._replace(patient="") for name, header in headers.items()}
+        return headers
 
 
-def patient_in_name(name: str) -> str | None:
-    """EyePACS calls a patient's eyes `16_left` and `16_right`, and so do its many repacks."""
-    return match[1] if (match := _EYE.search(name.replace("\\", "/"))) else None
+def _patients_of_rows(details: list[Details], named: Mapping[str, str]) -> dict[str, str]:
+    """A row is its own patient, unless the names of its photos agree on one."""
+    names: dict[str, set[str]] = {}
+    for item in details:
+        if item.row:
+            names.setdefault(item.row, set()).add(named.get(item.path, ""))
+    return {row: (found.pop() if len(found) == 1 else "") or row for row, found in names.items()}

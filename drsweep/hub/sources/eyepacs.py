@@ -3,16 +3,31 @@
 from dataclasses import dataclass
 
 from drsweep.errors import InputError
-from drsweep.hub.sources.base import Dataset, Listing, Setting, patient_in_name
+from drsweep.hub.sources.base import Dataset, Listing, Setting
 from drsweep.hub.sources.label_file import read_table
 from drsweep.hub.sources.photo_files import PhotoFiles
-from drsweep.hub.sources.places import Folder
+from drsweep.hub.sources.places import Folder, Layout
 from drsweep.options import register
 from drsweep.store.hubs import SplitName
 
 _COLUMNS = {"photo": ["image"], "grade": ["level"]}
 _SOLUTION = "retinopathy_solution.csv"
 _USAGES: dict[str, SplitName] = {"public": "val", "private": "test"}
+_TRAINING = (
+    ("trainLabels.csv", "train"),
+    ("trainLabels.csv", "resized_train"),
+    ("trainLabels_cropped.csv", "resized_train_cropped"),
+    ("trainLabels_cropped.csv", "resized_train"),
+)
+"""The labels and the photos of the original, and then of the resized repack."""
+_LAYOUT = Layout(
+    "eyepacs",
+    "trainLabels.csv beside train/",
+    lambda at: any(at.has(*pair) for pair in _TRAINING),
+    own=("trainLabels.csv", "trainLabels_cropped.csv", "resized_train", "resized_train_cropped"),
+    common=("train",),
+    archives=("diabetic-retinopathy-detection", "train.zip.001"),
+)
 
 
 @register("eyepacs")
@@ -21,33 +36,25 @@ class EyePacs(Dataset):
     public = True
     where_to_get = "Get it at https://www.kaggle.com/c/diabetic-retinopathy-detection"
 
-    def read(self, setting: Setting) -> Listing:
-        folder = setting.places.search(
-            "eyepacs",
-            self.path,
-            "trainLabels.csv beside train/",
-            lambda at: at.has("trainLabels.csv", "train"),
-        )
-        listing = self.listing(setting)
+    def list_photos(self, listing: Listing, setting: Setting) -> None:
+        folder = setting.places.search(_LAYOUT, self.path)
         if self.wants("train"):
-            files = PhotoFiles(folder / "train", listing)
-            for place, cells in read_table(folder, "trainLabels.csv", _COLUMNS):
-                files.add(cells["photo"], cells["grade"], place, patient_in_name(cells["photo"]), "train")
-            files.reject_unlabelled()
+            labels, photos = next(pair for pair in _TRAINING if folder.has(*pair))
+            rows = read_table(folder, labels, _COLUMNS, self.attributes)
+            PhotoFiles(folder / photos, listing).add_all(rows, "train")
         if self.part != "train":
             if folder.has(_SOLUTION, "test"):
                 self._add_test_photos(folder, listing)
             else:
                 setting.progress.note(f"{self.title}: no {_SOLUTION} beside test/, so only train/ is used.")
-        return listing
 
     def _add_test_photos(self, folder: Folder, listing: Listing) -> None:
         files = PhotoFiles(folder / "test", listing)
-        for place, cells in read_table(folder, _SOLUTION, _COLUMNS | {"usage": ["Usage"]}):
-            split = _USAGES.get(cells["usage"].lower())
-            if split is None:
-                raise InputError(f'{place}: Usage is "{cells["usage"][:40]}". Make it Public or Private.')
-            if self.wants(split):
-                files.add(cells["photo"], cells["grade"], place, patient_in_name(cells["photo"]), split)
+        for row in read_table(folder, _SOLUTION, _COLUMNS | {"usage": ["Usage"]}, self.attributes):
+            usage = row.cells["usage"]
+            if usage.lower() not in _USAGES:
+                raise InputError(f'{row.place}: Usage is "{usage[:40]}". Make it Public or Private.')
+            if self.wants(split := _USAGES[usage.lower()]):
+                files.add_row(row, split=split)
         if self.part == "all":
             files.reject_unlabelled()

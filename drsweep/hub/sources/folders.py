@@ -1,12 +1,14 @@
 """One folder for each class, perhaps under train/, val/ and test/."""
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from drsweep.hub.grades import split_named
-from drsweep.hub.photos import StoredFile
-from drsweep.hub.sources.base import Dataset, Listing, Setting, patient_in_name
-from drsweep.hub.sources.photo_files import PHOTO_SUFFIX
+from drsweep.hub.sources.base import Dataset, Details, Listing, Setting
+from drsweep.hub.sources.names import patients_in_names
+from drsweep.hub.sources.photo_files import photo_file
+from drsweep.hub.sources.places import NotFound, packed_hint
 from drsweep.options import register, required
 from drsweep.store.hubs import SplitName
 
@@ -18,22 +20,30 @@ class Folders(Dataset):
         "The folder that holds the classes' folders, or train/, val/ and test/.", min_length=1
     )
 
-    def read(self, setting: Setting) -> Listing:
+    def list_photos(self, listing: Listing, setting: Setting) -> None:
         folder = setting.places.folder(self.path)
-        listing = self.listing(setting)
-        for path, entry in folder.files().items():
+        files = {path: photo_file(folder.store, entry) for path, entry in folder.files().items()}
+        if not any(files.values()):
+            raise NotFound(f"no photos in {folder}. {packed_hint(folder)}".rstrip(". "))
+        has_parts = any(split_and_grade(path)[0] for path in files)
+        for path, file in files.items():
             name = unicodedata.normalize("NFC", path)
             split, grade = split_and_grade(name)
+            if not has_parts and self.part != "all":
+                split = self.part
             if not self.wants(split):
                 continue
-            if not PHOTO_SUFFIX.search(name):
-                listing.reject(name, "not a JPEG, PNG, TIFF or BMP file")
+            if file is None:
+                listing.reject(name, "not a JPEG, PNG, TIFF, BMP or DICOM file")
             elif grade is None:
                 listing.reject(name, "not in a class's folder")
             else:
-                origin = StoredFile(folder.store, entry)
-                listing.add(name, grade, origin, f"{folder}/{path}", patient_in_name(name), split)
-        return listing
+                listing.add(name, grade, file, f"{folder}/{path}", split=split, details=Details(path=name))
+
+
+def patients_in_folders(paths: Sequence[str], ask: bool = False) -> dict[str, str]:
+    """The patient of each path in class folders that names one, as written."""
+    return patients_in_names(paths, ask=ask, grades={path: split_and_grade(path)[1] or "" for path in paths})
 
 
 def split_and_grade(path: str) -> tuple[SplitName | None, str | None]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from drsweep.hub.sources.base import Dataset, Listing, Setting
 from drsweep.hub.sources.label_file import read_table
 from drsweep.hub.sources.photo_files import PhotoFiles
-from drsweep.hub.sources.places import Folder, NotFound
+from drsweep.hub.sources.places import Folder, Incomplete, Layout
 from drsweep.options import register
 from drsweep.store.hubs import SplitName
 
@@ -17,6 +17,20 @@ _PARTS: dict[SplitName, tuple[str, str]] = {
 }
 
 
+def _holds_grades(folder: Folder) -> bool:
+    # The segmentation and localisation sets have folders of the same names.
+    return folder.has(_PHOTOS, _LABELS) and any((folder / _LABELS).has(file) for _, file in _PARTS.values())
+
+
+_LAYOUT = Layout(
+    "idrid",
+    '"B. Disease Grading" folder with photos and labels',
+    _holds_grades,
+    own=("B. Disease Grading", *(labels for _, labels in _PARTS.values())),
+    archives=("Disease Grading",),
+)
+
+
 @register("idrid")
 @dataclass(frozen=True)
 class Idrid(Dataset):
@@ -25,21 +39,12 @@ class Idrid(Dataset):
         "Get it at https://ieee-dataport.org/open-access/indian-diabetic-retinopathy-image-dataset-idrid"
     )
 
-    def read(self, setting: Setting) -> Listing:
-        folder = setting.places.search("idrid", self.path, '"B. Disease Grading" folder', _holds_grades)
-        listing = self.listing(setting)
+    def list_photos(self, listing: Listing, setting: Setting) -> None:
+        folder = setting.places.search(_LAYOUT, self.path)
         for split, (photos, labels) in _PARTS.items():
             if not self.wants(split):
                 continue
             if not (folder / _LABELS).has(labels):
-                raise NotFound(f'no "{labels}" in {folder / _LABELS}')
+                raise Incomplete(f'{folder / _LABELS} lacks "{labels}". Unpack the dataset again.')
             files = PhotoFiles(folder / _PHOTOS / photos, listing, prefix=f"{split}/")
-            for place, cells in read_table(folder / _LABELS, labels, _COLUMNS):
-                files.add(cells["photo"], cells["grade"], place, split=split)
-            files.reject_unlabelled()
-        return listing
-
-
-def _holds_grades(folder: Folder) -> bool:
-    # The segmentation and localisation sets have folders of the same names.
-    return folder.has(_PHOTOS, _LABELS) and any((folder / _LABELS).has(file) for _, file in _PARTS.values())
+            files.add_all(read_table(folder / _LABELS, labels, _COLUMNS, self.attributes), split)

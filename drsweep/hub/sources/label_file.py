@@ -4,26 +4,34 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import NamedTuple
 
 from drsweep.errors import InputError, located, suggest
-from drsweep.hub.sources.places import Folder
+from drsweep.hub.sources.places import Folder, unpack_command
 from drsweep.store import StoreError
 
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 2_000_000
+NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null")
 _MAX_COLUMNS = 1000
 _HEADER_WITHIN = 50
 _ZIP = b"PK\3\4"
-_MAY_NAME_PATIENTS = re.compile(
-    r"(\w*(patient|subject|participant|person)|pat|pt|case|record|hospital|nhs)"
-    r"(s|id|identifier|no|nr|num|number|code|name|key|ref)|\w*(patient|participant|person|mrn)|pid"
+_DAMAGE = (csv.Error, zipfile.BadZipFile, zlib.error, SyntaxError)
+_PAIRS = (
+    re.compile(r"(.+\.(?:jpe?g|png|tiff?|bmp|dcm))(?:[\s,;|]+(.*))?", re.IGNORECASE),
+    re.compile(r"([^,;|\t]+?)[\s,;|]+(\d{1,3}(?:[.,]0+)?(?:e\+0+)?)", re.IGNORECASE),
 )
 
 Columns = Mapping[str, Sequence[str]]
 """For each role, the headings that its column may have, the likeliest first."""
+
+
+class NoHeader(InputError):
+    """No row of a label file has the headings that were asked for."""
 
 
 class Row(NamedTuple):
@@ -31,62 +39,143 @@ class Row(NamedTuple):
     cells: dict[str, str]
 
 
-def read_table(
-    folder: Folder, name: str, columns: Columns, optional: Columns | None = None, sheet: str = ""
-) -> list[Row]:
-    """The rows below the header that are not empty. An optional column that is absent reads as empty."""
-    file = str(folder / name)
-    with located(file):
-        content = _content(folder, name)
-        is_workbook = content.startswith(_ZIP)
-        if sheet and not is_workbook:
-            raise InputError("only an xlsx file has sheets. Leave `sheet` out.")
-        readings = _sheets(content, sheet) if is_workbook else _separations(content)
-        title, number, header, rest = _find_header(readings, columns)
-        positions = _positions(header, {**columns, **(optional or {})})
-    file += f', sheet "{title}"' if is_workbook else ""
-    rows = []
-    for row_number, cells in enumerate(_checked(rest, file), start=number + 1):
-        picked = {role: _cell(cells, position) for role, position in positions.items()}
-        if any(picked.values()) and cells != header:  # files that were joined repeat their header
-            place = f"{file}, row {row_number}"
-            if not is_workbook and any(cell.strip() for cell in cells[len(header) :]):
-                raise InputError(f"{place}: has more cells than the header. Look for a stray separator.")
-            rows.append(_row(place, picked))
-    return rows
+@dataclass(frozen=True)
+class LabelTable:
+    """A header, and the rows below it that are not empty, each with its number in the file."""
+
+    file: str
+    header: list[str]
+    lines: list[tuple[int, list[str]]]
+    is_workbook: bool = False
+
+    def position(self, role: str, names: Sequence[str]) -> int | None:
+        """The column with one of the headings. Of two for the photo, an id and a path, the likelier."""
+        headings = list(map(heading, self.header))
+        wanted = dict.fromkeys(map(heading, names))
+        matches = [place for name in wanted for place, found in enumerate(headings) if found == name]
+        if len(matches) > 1 and (
+            not role.startswith("photo") or headings[matches[0]] == headings[matches[1]]
+        ):
+            first, second = (self.header[place] for place in sorted(matches[:2]))
+            raise InputError(
+                f'{self.file}: both "{first}" and "{second}" could be the {role} column. '
+                "Rename one or, for a `table` source, name the column in the hub file."
+            )
+        return matches[0] if matches else None
+
+    def positions(self, columns: Columns) -> dict[str, int | None]:
+        return {role: self.position(role, names) for role, names in columns.items()}
+
+    def column(self, position: int) -> list[str]:
+        return [_cell(cells, position) for _, cells in self.lines]
+
+    def rows(self, positions: Mapping[str, int | None]) -> list[Row]:
+        """Each row's cells by their role. A role without a column reads as empty."""
+        rows = []
+        for number, cells in self.lines:
+            picked = {role: _cell(cells, position) for role, position in positions.items()}
+            if any(picked.values()):
+                place = f"{self.file}, row {number}"
+                if not self.is_workbook and any(cells[len(self.header) :]):
+                    raise InputError(f"{place}: has more cells than the header. Look for a stray separator.")
+                rows.append(_row(place, picked))
+        return rows
+
+
+class LabelFile:
+    """A label file's content, which is read as a table or as a bare list."""
+
+    def __init__(self, folder: Folder, name: str, sheet: str = "") -> None:
+        if (folder / name).has(name):  # "extract to folder" leaves trainLabels.csv/trainLabels.csv
+            folder /= name
+        self._file, self._sheet = str(folder / name), sheet
+        with located(self._file):
+            self._content = _content(folder, name)
+            self._is_workbook = self._content.startswith(_ZIP)
+            if sheet and not self._is_workbook:
+                raise InputError("only an xlsx file has sheets. Leave `sheet` out.")
+
+    def table(self, *layouts: Columns) -> tuple[LabelTable, Columns]:
+        """The table below the header that has the columns of a layout, and the first layout that fits."""
+        with located(self._file):
+            readings = (
+                _sheets(self._content, self._sheet) if self._is_workbook else _separations(self._content)
+            )
+            starts = {title: _start(rows) for title, rows in readings.items()}
+            title, number, layout = _find_header(starts, layouts)
+        file = self._file + (f', sheet "{title}"' if self._is_workbook else "")
+        header = [cell.strip() for cell in starts[title][number - 1]]
+        below = _checked(chain(starts[title][number:], readings[title]), file)
+        # Files that were joined repeat their header.
+        lines = [line for line in enumerate(below, start=number + 1) if any(line[1]) and line[1] != header]
+        return LabelTable(file, header, lines, self._is_workbook), layout
+
+    def pairs(self) -> LabelTable:
+        """A bare list, with a photo and a grade on each line. Raises NoHeader if it starts otherwise."""
+        with located(self._file):
+            if self._is_workbook:
+                rows: Iterable[list[str]] = next(iter(_sheets(self._content, self._sheet).values()))
+            else:
+                rows = ([line] for line in _lines(self._content))
+        lines: list[tuple[int, list[str]]] = []
+        for number, cells in enumerate(_checked(rows, self._file), start=1):
+            text = "\t".join(cells).replace('"', "").strip(" \t,;|")
+            if not text or text.startswith("sep="):
+                continue
+            match = len(text) < 1000 and (_PAIRS[0].fullmatch(text) or _PAIRS[1].fullmatch(text))
+            if not match:
+                raise (InputError if lines else NoHeader)(
+                    f"{self._file}, row {number}: expected a photo's name and its grade. Correct it."
+                )
+            lines.append((number, [match[1].strip(), match[2] or ""]))
+        return LabelTable(self._file, ["photo", "grade"], lines)
+
+
+def read_table(folder: Folder, name: str, columns: Columns, attributes: Sequence[str] = ()) -> list[Row]:
+    """The rows of a file whose columns are known."""
+    table, layout = LabelFile(folder, name).table({**columns, **attribute_columns(attributes)})
+    return table.rows(table.positions(layout))
 
 
 def read_pairs(folder: Folder, name: str) -> list[Row]:
-    """A file with no header, and a photo and a grade on each line."""
-    file = str(folder / name)
-    with located(file):
-        lines = _content(folder, name).decode("utf-8-sig", errors="replace").splitlines()
-    rows = []
-    for number, line in enumerate(lines, start=1):
-        if cells := re.findall(r"""[^\s,;"]+(?:,0+\b)?""", re.sub(r"(?<=[a-zA-Z]),", " ", line)):
-            if len(cells) != 2:
-                raise InputError(f"{file}, row {number}: expected a photo's name and its grade. Correct it.")
-            rows.append(_row(f"{file}, row {number}", {"photo": cells[0], "grade": cells[1]}))
-    return rows
+    return LabelFile(folder, name).pairs().rows({"photo": 0, "grade": 1})
+
+
+def attribute_columns(attributes: Sequence[str]) -> Columns:
+    return {f"`{name}`": (name,) for name in attributes}
+
+
+def attributes_of(row: Row) -> dict[str, str]:
+    return {role[1:-1]: cell for role, cell in row.cells.items() if role.startswith("`")}
+
+
+def heading(text: str) -> str:
+    """A heading as it is compared: `Patient ID` is `patient_id`."""
+    return re.sub(r"[\W_]+", "", text.casefold())
 
 
 def _content(folder: Folder, name: str) -> bytes:
+    if command := unpack_command(folder, name):
+        raise InputError(f"is still packed. Unpack it with `{command}`, and name the file that it holds.")
     try:
+        if (folder.store.size(folder.key_of(name)) or 0) > MAX_BYTES:
+            raise InputError(f"is above the limit of {MAX_BYTES // 2**20} MiB. Is it the label file?")
         content = folder.store.read(folder.key_of(name))
     except StoreError as error:
         raise InputError(f"cannot be read ({str(error).rstrip('.')}).") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(f"is above the limit of {MAX_BYTES // 2**20} MiB. Is it the label file?")
     if b"\0" in content[:4096] and not content.startswith(_ZIP):
         raise InputError('is neither UTF-8 text nor xlsx. Save it as "CSV UTF-8" or as xlsx.')
     return content
 
 
-def _separations(content: bytes) -> dict[str, Iterator[list[str]]]:
+def _lines(content: bytes) -> Iterator[str]:
     # Bytes that are not UTF-8 do no harm in a column of remarks. `_row` refuses them anywhere else.
-    text = content.decode("utf-8-sig", errors="replace")
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace", newline="")
+
+
+def _separations(content: bytes) -> dict[str, Iterator[list[str]]]:
     return {
-        separator: csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        separator: csv.reader(_lines(content), delimiter=separator, skipinitialspace=True)
         for separator in ",;\t|"
     }
 
@@ -111,64 +200,53 @@ def _sheets(content: bytes, wanted: str) -> dict[str, Iterator[list[str]]]:
     return dict(sheets)
 
 
+def _start(rows: Iterator[list[str]]) -> list[list[str]]:
+    """The rows among which the header may be."""
+    try:
+        return [cells[:_MAX_COLUMNS] for cells in islice(rows, _HEADER_WITHIN)]
+    except csv.Error:  # with the wrong separator, a quote can swallow the file
+        return []
+    except _DAMAGE as error:
+        raise InputError(f"is damaged ({error}). Save it again.") from None
+
+
 def _find_header(
-    readings: Mapping[str, Iterator[list[str]]], columns: Columns
-) -> tuple[str, int, list[str], Iterator[list[str]]]:
-    found = []
-    nearest: tuple[int, int, list[str]] = (0, 0, [])
-    for title, rows in readings.items():
-        try:
-            for number, cells in enumerate(islice(rows, _HEADER_WITHIN), start=1):
-                headings = set(map(_heading, cells[:_MAX_COLUMNS]))
-                count = sum(not headings.isdisjoint(map(_heading, names)) for names in columns.values())
-                if count == len(columns):
-                    found.append((title, number, cells, rows))
-                    break
-                nearest = max(nearest, (count, len(headings - {""}), cells), key=lambda item: item[:2])
-        except csv.Error:  # with the wrong separator, a quote can swallow the file
-            continue
-    if len(found) > 1:
-        raise InputError(f'both "{found[0][0]}" and "{found[1][0]}" hold labels. Choose one with `sheet`.')
-    if not found:
-        present = [cell.strip()[:40] for cell in nearest[2] if cell.strip()][:20]
-        known = set(map(_heading, nearest[2]))
-        absent = next(names for names in columns.values() if known.isdisjoint(map(_heading, names)))
-        raise InputError(
-            f'has no column "{absent[0]}". Its likeliest header is: {", ".join(present) or "(empty)"}. '
-            "Correct the heading or, for a `table` source, name the columns in the hub file."
-        )
-    return found[0]
+    starts: Mapping[str, list[list[str]]], layouts: Sequence[Columns]
+) -> tuple[str, int, Columns]:
+    """The sheet or separator, the header's row number, and the layout that it has."""
+    candidates = [
+        (title, number, cells, set(map(heading, cells)) - {""})
+        for title, rows in starts.items()
+        for number, cells in enumerate(rows, start=1)
+    ]
+
+    def absent(layout: Columns, headings: set[str]) -> list[str]:
+        return [names[0] for names in layout.values() if headings.isdisjoint(map(heading, names))]
+
+    for layout in layouts:
+        found: dict[str, int] = {}
+        for title, number, _, headings in candidates:
+            if len(headings) > 1 and not absent(layout, headings):
+                found.setdefault(title, number)
+        if len(found) > 1:
+            first, second, *_ = found
+            raise InputError(f'both "{first}" and "{second}" hold labels. Choose one with `sheet`.')
+        for title, number in found.items():
+            return title, number, layout
+    _, _, cells, headings = min(
+        candidates,
+        key=lambda row: (len(absent(layouts[0], row[3])), -len(row[3])),
+        default=("", 0, [], set()),
+    )
+    raise no_column(next(iter(absent(layouts[0], headings)), "grade"), cells)
 
 
-def _positions(header: list[str], columns: Columns) -> dict[str, int | None]:
-    headings = [_heading(cell) for cell in header]
-    positions: dict[str, int | None] = {}
-    for role, names in columns.items():
-        matches = [position for position, name in enumerate(headings) if name in map(_heading, names)]
-        if len(matches) > 1:
-            first, second = (header[position].strip() for position in matches[:2])
-            raise InputError(
-                f'both "{first}" and "{second}" could be the {role} column. '
-                "Rename one or, for a `table` source, name the column in the hub file."
-            )
-        positions[role] = matches[0] if matches else None
-    if "patient" in positions and positions["patient"] is None:
-        _check_no_patients([cell for place, cell in enumerate(header) if place not in positions.values()])
-    return positions
-
-
-def _check_no_patients(unused_headings: list[str]) -> None:
-    """Passing over a column of patients would let a person's eyes land in two splits."""
-    for heading in unused_headings:
-        if _MAY_NAME_PATIENTS.fullmatch(_heading(heading)):
-            raise InputError(
-                f'"{heading.strip()}" may name the patients. If so, give the source '
-                f"`patient: {heading.strip()}`. If not, rename that column."
-            )
-
-
-def _heading(text: str) -> str:
-    return re.sub(r"[\W_]+", "", text.casefold())
+def no_column(name: str, header: Sequence[str]) -> NoHeader:
+    present = [cell.strip()[:40] for cell in header if cell.strip()][:20]
+    return NoHeader(
+        f'has no column "{name}". Its likeliest header is: {", ".join(present) or "(empty)"}. '
+        "Correct the heading or, for a `table` source, name the columns in the hub file."
+    )
 
 
 def _checked(rows: Iterable[list[str]], file: str) -> Iterator[list[str]]:
@@ -176,13 +254,13 @@ def _checked(rows: Iterable[list[str]], file: str) -> Iterator[list[str]]:
         for count, cells in enumerate(rows):
             if count == MAX_ROWS:
                 raise InputError(f"{file}: has more than the limit of {MAX_ROWS:,} rows.")
-            yield cells
-    except (csv.Error, zipfile.BadZipFile, SyntaxError) as error:
+            yield [cell.strip() for cell in cells[:_MAX_COLUMNS]]
+    except _DAMAGE as error:
         raise InputError(f"{file}: is damaged ({error}). Save it again.") from None
 
 
 def _cell(cells: list[str], position: int | None) -> str:
-    return cells[position].strip() if position is not None and position < len(cells) else ""
+    return cells[position] if position is not None and position < len(cells) else ""
 
 
 def _row(place: str, cells: dict[str, str]) -> Row:

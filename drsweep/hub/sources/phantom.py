@@ -6,12 +6,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from drsweep.hub.grades import Grades
+from drsweep.hub.photos import Photo, Side
 from drsweep.hub.pixels import Pixels
 from drsweep.hub.sources.base import Listing, Setting, Source
 from drsweep.options import option, register
 
 _SUBPIXEL_BITS = 4
+_SIDES: tuple[Side, Side] = ("left", "right")
 
 
 @register("phantom")
@@ -31,14 +32,20 @@ class Phantom(Source):
 
     def read(self, setting: Setting) -> Listing:
         classes = setting.classes
-        listing = Listing(self, Grades(classes, {}, {}))
+        listing = self.listing(setting)
         for patient, labels in enumerate(self._labels(len(classes), classes.graded)):
-            for side, label in zip(("left", "right"), labels, strict=True):
+            for side, label in zip(_SIDES, labels, strict=True):
                 is_graded = label < classes.graded
                 severity = label / (classes.graded - 1) if is_graded else 0.0
                 haze = 0.0 if is_graded else (label - classes.graded + 1) / (len(classes) - classes.graded)
                 eye = Eye(self.seed, patient, side == "right", severity, haze, self.photo_size)
-                listing.add(f"{patient:06}_{side}", classes.names[label], eye, self.title, f"{patient:06}")
+                name, person = f"{patient:06}_{side}", f"{patient:06}"
+                known = f"{self.cohort_name}/{person}"
+                listing.photos.append(
+                    Photo(
+                        f"{self.title}/{name}", label, eye, known, eye=side, own_id=name, own_patient=person
+                    )
+                )
         return listing
 
     def _labels(self, count: int, graded: int) -> list[tuple[int, int]]:

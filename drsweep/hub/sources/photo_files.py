@@ -3,21 +3,48 @@
 import re
 import unicodedata
 from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 
 from drsweep.errors import InputError, located
+from drsweep.hub.dicom import PREFIX_BYTES, DicomFile, is_dicom
+from drsweep.hub.grades import split_named
 from drsweep.hub.photos import StoredFile
-from drsweep.hub.sources.base import Listing
-from drsweep.hub.sources.places import Folder
+from drsweep.hub.sources.base import Details, Listing
+from drsweep.hub.sources.label_file import Row, attributes_of
+from drsweep.hub.sources.names import PHOTO_SUFFIX, stem
+from drsweep.hub.sources.places import Folder, Incomplete, packed_hint
+from drsweep.store import Entry, Store, StoreError
 from drsweep.store.hubs import SplitName
 
-PHOTO_SUFFIX = re.compile(r"\.(jpe?g|png|tiff?|bmp)$", re.IGNORECASE)
+__all__ = ["PHOTO_SUFFIX", "PhotoFiles", "comparable", "photo_file", "split_in_name", "stem"]
+
 _NUMBER = re.compile(r"\d{1,30}([.,]\d{1,30})?(e\+?\d{1,3})?")
+_NO_SUFFIX = re.compile(r"(?!dicomdir$)[^.]*|[\d.]+", re.IGNORECASE)  # as archives name DICOM files
+_JUST_PHOTOS = re.compile(r"(all|fundus|original|raw)?[ _-]?(images?|imgs?|photos?|pictures|data|files)")
 
 
-def stem(path: str) -> str:
-    return PHOTO_SUFFIX.sub("", path.rpartition("/")[2])
+def photo_file(store: Store, entry: Entry) -> StoredFile | None:
+    """The file as a photo's origin, or None if it is of another kind."""
+    name = entry.key.rpartition("/")[2]
+    if suffix := PHOTO_SUFFIX.search(name):
+        return (DicomFile if suffix[1].lower() in ("dcm", "dicom") else StoredFile)(store, entry)
+    if entry.size > PREFIX_BYTES and _NO_SUFFIX.fullmatch(name):
+        with suppress(StoreError):
+            if is_dicom(store.read_range(entry.key, 0, PREFIX_BYTES)):
+                return DicomFile(store, entry)
+    return None
+
+
+def split_in_name(path: str) -> SplitName | None:
+    """`train_1.csv`, `testLabels.csv` and `val_images/` each name one part of a split."""
+    for name in reversed(path.split("/")):
+        words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+        if parts := {part for word in words if (part := split_named(word))}:
+            return parts.pop() if len(parts) == 1 else None
+    return None
 
 
 def comparable(name: str) -> str:
@@ -31,7 +58,8 @@ class PhotoFiles:
     def __init__(self, folder: Folder, listing: Listing, prefix: str = "", by_path: bool = False) -> None:
         """In the hub, a photo is called `prefix` and its stem or, if `by_path`, its path from the folder."""
         self._folder, self._listing, self._prefix, self._by_path = folder, listing, prefix, by_path
-        self._entries = {path: entry for path, entry in folder.files().items() if PHOTO_SUFFIX.search(path)}
+        files = ((path, photo_file(folder.store, entry)) for path, entry in folder.files().items())
+        self._entries = {path: file for path, file in files if file}
         self._unlabelled = set(self._entries)
         self._by_ending: dict[str, list[str]] = defaultdict(list)
         for path in self._entries:
@@ -39,24 +67,51 @@ class PhotoFiles:
                 self._by_ending[ending].append(path)
 
     def add(
-        self, name: str, grade: str, place: str, patient: str | None = None, split: SplitName | None = None
+        self,
+        name: str,
+        grade: str,
+        place: str,
+        patient: str | None = None,
+        split: SplitName | None = None,
+        details: Details | None = None,
     ) -> None:
-        path = self.path_of(name, place)
-        origin = StoredFile(self._folder.store, self._entries[path]) if path else None
+        if not self._entries:
+            hint = packed_hint(self._folder, self._folder.parent)
+            raise Incomplete(
+                f'{place}: names "{name[:80]}", but there are no photos in {self._folder}. '
+                + (hint or "Put them there, or correct the source's `path`.")
+            )
+        path = self.path_of(name, place, split)
         self._unlabelled.discard(path or name)
-        self._listing.add(self._name_in_hub(path or name), grade, origin, place, patient, split)
+        details = replace(details or Details(), path=unicodedata.normalize("NFC", path or ""), written=name)
+        origin = self._entries[path] if path else None
+        self._listing.add(self._name_in_hub(path or name), grade, origin, place, patient, split, details)
+
+    def add_row(self, row: Row, patient: str | None = None, split: SplitName | None = None) -> None:
+        details = Details(attributes=attributes_of(row))
+        self.add(row.cells["photo"], row.cells["grade"], row.place, patient, split, details)
+
+    def add_all(self, rows: list[Row], split: SplitName | None = None) -> None:
+        """For a label file that covers the whole folder."""
+        for row in rows:
+            self.add_row(row, split=split)
+        self.reject_unlabelled()
 
     def reject_unlabelled(self) -> None:
         for path in sorted(self._unlabelled):
             self._listing.reject(self._prefix + unicodedata.normalize("NFC", path), "not in the label file")
 
-    def path_of(self, name: str, place: str) -> str | None:
+    def path_of(self, name: str, place: str, split: SplitName | None = None) -> str | None:
         wanted = comparable(name)
         # The longest ending first, as every patient's folder may hold a left.jpg.
         fitting = (self._by_ending.get(ending) for ending in _endings(name))
         paths = next(filter(None, fitting), None) or self._saved_as_number(wanted)
         if len(paths) > 1 or "/" in wanted:
             paths = _closest(name, paths)
+        if len(paths) > 1 and split:  # each part may number its photos from 1
+            paths = [path for path in paths if split_in_name(path.rpartition("/")[0]) == split] or paths
+        if len(paths) > 1:  # a photo may lie beside the DICOM file that it was exported from
+            paths = [path for path in paths if not isinstance(self._entries[path], DicomFile)] or paths
         if len(paths) > 1:
             with located(place):
                 raise InputError(
@@ -105,12 +160,14 @@ def _closest(name: str, paths: list[str]) -> list[str]:
     wanted = comparable(name).split("/")
     folders = [part for part in wanted[:-1] if part not in ("", ".")][::-1]
 
-    def fit(path: str) -> tuple[int, bool] | None:
+    def fit(path: str) -> tuple[bool, int, bool] | None:
         *own, file_name = comparable(path).split("/")
         # Either may have more folders in front: the name can be a full path on another computer.
-        if any(left != right for left, right in zip(folders, own[::-1], strict=False)):
+        # A folder that is just called Images may have been called anything there.
+        pairs = list(zip(folders, own[::-1], strict=False))
+        if any(named != found and not _JUST_PHOTOS.fullmatch(found) for named, found in pairs):
             return None
-        return min(len(folders), len(own)), file_name == wanted[-1]
+        return all(named == found for named, found in pairs), len(pairs), file_name == wanted[-1]
 
     fits = {path: score for path in paths if (score := fit(path)) is not None}
     return [path for path, score in fits.items() if score == max(fits.values())]

@@ -1,7 +1,8 @@
 """Finding a dataset in a folder or under an S3 prefix, whatever its own folder is called."""
 
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +10,27 @@ from typing import Self
 
 from drsweep.errors import InputError
 from drsweep.store import Entry, Store, StoreError, open_store
+from drsweep.text import one_line
 
 MAX_DEPTH = 4
 _MAX_SUBFOLDERS = 200  # a folder with more holds photos or patients, not datasets
-_FILE_NAME = re.compile(r"\.(jpe?g|png|tiff?|bmp|csv|txt|xlsx?|npz|json|parquet|zip(\.\d+)?)$", re.IGNORECASE)
+_FILE_NAME = re.compile(
+    r"\.(jpe?g|png|tiff?|bmp|dcm|csv|txt|xlsx?|npz|json|parquet|zip(\.\d+)?)$", re.IGNORECASE
+)
+_UNPACK = {
+    r"\.zip": "unzip {file} -d {folder}",
+    r"\.(zip\.0*1|7z(\.0*1)?|rar)": "7z x {file} -o{folder}",
+    r"\.(tar(\.(gz|bz2|xz))?|tgz)": "tar -xf {file} -C {folder}",
+    r"\.(csv|txt)\.gz": "gunzip -k {file}",
+}
 
 
 class NotFound(Exception):
     """None of a dataset's files is there. The message says what was looked for, and where."""
+
+
+class Incomplete(InputError):
+    """A dataset's labels are there and its photos are not, or the reverse."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,11 @@ class Folder:
     def __truediv__(self, name: str) -> Self:
         return type(self)(self.store, self.key_of(name))
 
+    @property
+    def parent(self) -> Self:
+        """The top of a store is its own parent."""
+        return type(self)(self.store, self.key.rpartition("/")[0])
+
     def files(self) -> dict[str, Entry]:
         """Everything below it, by the path from here."""
         below = {entry.key[len(self.key) :].lstrip("/"): entry for entry in self.store.entries(self.key)}
@@ -55,6 +74,50 @@ def is_clutter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
 
 
+def unpack_command(folder: Folder, name: str) -> str:
+    """The command that unpacks an archive, or its first volume, where it lies. Other files have none."""
+    for suffix, command in _UNPACK.items():
+        if re.search(suffix + "$", name, re.IGNORECASE):
+            return command.format(file=shlex.quote(str(folder / name)), folder=shlex.quote(str(folder)))
+    return ""
+
+
+def packed_hint(*folders: Folder, about: Sequence[str] = ("",)) -> str:
+    """A sentence on the folders' archives whose paths hold a word of `about`, if there are any."""
+    commands = {
+        name: command
+        for folder in folders
+        for name in folder.names.values()
+        if any(word.lower() in f"{folder.key}/{name}".lower() for word in about)
+        and (command := unpack_command(folder, name))
+    }
+    if not commands:
+        return ""
+    names = list(commands)[:4]
+    state = "is still packed. Unpack it" if len(names) == 1 else "are still packed. Unpack them"
+    return one_line(f"{' and '.join(names)} {state} with `{' && '.join(commands[name] for name in names)}`.")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a public dataset's folder is recognised."""
+
+    name: str
+    what: str
+    """What `is_it` looks for, in words."""
+    is_it: Callable[[Folder], bool]
+    own: tuple[str, ...] = ()
+    """Files and folders that only this dataset has. Any one of them shows that a part of it is here."""
+    common: tuple[str, ...] = ()
+    """Those that show it only in a folder that is named after the dataset."""
+    archives: tuple[str, ...] = ()
+    """Words in the names of its downloads, besides its own name."""
+
+
+def _not_found(what: str, hint: str) -> NotFound:
+    return NotFound(f"{what}. {hint}".rstrip(". "))
+
+
 class Places:
     """Where sources look: under --data, or at a path that the hub file gives."""
 
@@ -66,32 +129,56 @@ class Places:
         for url in self._urls(path):
             if (folder := Folder(open_store(url))).names:
                 return folder
-        raise NotFound(f"no folder with files at {' or '.join(self._urls(path))}")
+        raise _not_found(f"no folder with files at {' or '.join(self._urls(path))}", self._packed(path))
 
     def file(self, path: str) -> tuple[Folder, str]:
         """The folder that holds the file, and its name."""
-        for url in self._urls(path):
-            parent, _, name = url.rpartition("/")
-            if (folder := Folder(open_store(parent or "/"))).has(name):
+        for folder, name in self._parents(path):
+            if folder.has(name):
                 return folder, name
-        raise NotFound(f"no file at {' or '.join(self._urls(path))}")
+        raise _not_found(f"no file at {' or '.join(self._urls(path))}", self._packed(path))
 
-    def search(self, dataset: str, path: str, what: str, is_it: Callable[[Folder], bool]) -> Folder:
-        """The one folder, at `path` or else under --data, that `is_it` accepts. `what` describes it."""
+    def tree(self, path: str) -> list[Folder]:
+        """The folder at `path`, or else --data, and the folders below it."""
         if not path and not self._data:
             raise NotFound("neither --data nor DRSWEEP_DATA names a folder to look in")
         top = self.folder(path) if path else Folder(open_store(str(self._data)))
         if str(top) not in self._trees:
             self._trees[str(top)] = _tree(top)
-        found = [folder for folder in self._trees[str(top)] if is_it(folder)]
-        found = [folder for folder in found if dataset in folder.key.lower()] or found
-        if not found:
-            raise NotFound(f"no {what} under {top}")
+        return self._trees[str(top)]
+
+    def search(self, layout: Layout, path: str) -> Folder:
+        """The one folder, at `path` or else under --data, that holds a public dataset."""
+        tree = self.tree(path)
+        found = [folder for folder in tree if layout.is_it(folder)]
+        found = [folder for folder in found if layout.name in folder.key.lower()] or found
         if len(found) > 1:
             raise InputError(
-                f"{dataset}: both {found[0]} and {found[1]} hold {what}. Choose one with the source's `path`."
+                f"{layout.name}: both {found[0]} and {found[1]} hold {layout.what}. "
+                "Choose one with the source's `path`."
             )
-        return found[0]
+        if found:
+            return found[0]
+        for folder in tree:
+            is_named = layout.name in str(folder).lower().removeprefix("" if path else str(tree[0]).lower())
+            for piece in filter(folder.has, (*layout.own, *(layout.common if is_named else ()))):
+                raise Incomplete(
+                    f"{layout.name}: {folder} has {piece}, but there is no {layout.what}. "
+                    + (
+                        packed_hint(folder)
+                        or "Put the labels and the photos together, as they were unpacked."
+                    )
+                )
+        about = ("",) if path else (layout.name, *layout.own, *layout.archives)
+        raise _not_found(f"no {layout.what} under {tree[0]}", packed_hint(*tree, about=about))
+
+    def _parents(self, path: str) -> list[tuple[Folder, str]]:
+        parts = (url.rstrip("/").rpartition("/") for url in self._urls(path))
+        return [(Folder(open_store(parent or "/")), name) for parent, _, name in parts if parent != "s3:/"]
+
+    def _packed(self, path: str) -> str:
+        hints = (packed_hint(folder, about=[name.partition(".")[0]]) for folder, name in self._parents(path))
+        return next(filter(None, hints), "")
 
     def _urls(self, path: str) -> list[str]:
         if "://" in path or path.startswith(("/", "~")):

@@ -16,12 +16,13 @@ from drsweep.errors import InputError
 from drsweep.hub.photos import SPLITS
 from drsweep.hub.pixels import Pixels
 from drsweep.hub.sources.base import Dataset, Listing, Setting
-from drsweep.hub.sources.places import NotFound
+from drsweep.hub.sources.places import Layout, NotFound
 from drsweep.options import register
 
 URL = "https://zenodo.org/records/10519652/files/retinamnist.npz"
 MD5 = "bd4c0672f1bba3e3a89f0e4e876791e4"
 _FILE = "retinamnist.npz"
+_SIZES = {_FILE: 28, **{f"retinamnist_{size}.npz": size for size in (64, 128, 224)}}
 _MAX_DOWNLOAD = 16 * 2**20
 
 
@@ -45,15 +46,13 @@ class RetinaMnist(Dataset):
     public = True
     where_to_get = f"Get it at {URL}"
 
-    def read(self, setting: Setting) -> Listing:
+    def list_photos(self, listing: Listing, setting: Setting) -> None:
         try:
-            folder = setting.places.search("retinamnist", self.path, _FILE, lambda at: at.has(_FILE))
-            place, content = str(folder / _FILE), folder.store.read(folder.key_of(_FILE))
+            place, content = self._nearest_in_size(setting)
         except NotFound as absence:
             if self.path or not setting.may_download:
                 raise
             place, content = _FILE, _download(setting, absence)
-        listing = self.listing(setting)
         try:
             arrays = np.load(io.BytesIO(content))
             for split in filter(self.wants, SPLITS):
@@ -63,7 +62,14 @@ class RetinaMnist(Dataset):
                     listing.add(name, str(grade), ArrayRow(pixels), f"{place}, {name}", split=split)
         except (zipfile.BadZipFile, zlib.error, KeyError, IndexError, ValueError, EOFError):
             raise InputError(f"{place}: is damaged, or is not RetinaMNIST. {self.where_to_get}") from None
-        return listing
+
+    def _nearest_in_size(self, setting: Setting) -> tuple[str, bytes]:
+        """The smallest file that needs no enlarging, or else the largest."""
+        tree = setting.places.tree(self.path)
+        present = [name for name in _SIZES if any(folder.has(name) for folder in tree)] or [_FILE]
+        name = next((name for name in present if _SIZES[name] >= setting.size), present[-1])
+        folder = setting.places.search(Layout("retinamnist", name, lambda at: at.has(name)), self.path)
+        return str(folder / name), folder.store.read(folder.key_of(name))
 
 
 def _download(setting: Setting, absence: NotFound) -> bytes:

@@ -1,20 +1,54 @@
 """A user's own CSV or xlsx file of photos and grades."""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from drsweep.errors import InputError
+from drsweep.errors import InputError, located
 from drsweep.hub.grades import plain, split_named
-from drsweep.hub.sources.base import Dataset, Listing, Setting, patient_in_name
-from drsweep.hub.sources.label_file import Columns, Row, read_table
-from drsweep.hub.sources.photo_files import PhotoFiles, comparable, stem
+from drsweep.hub.photos import Side
+from drsweep.hub.sources.base import Dataset, Details, Listing, Setting
+from drsweep.hub.sources.label_file import (
+    NO_VALUE,
+    Columns,
+    LabelFile,
+    LabelTable,
+    NoHeader,
+    Row,
+    attribute_columns,
+    attributes_of,
+    heading,
+    no_column,
+)
+from drsweep.hub.sources.names import NONE, PHOTO_SUFFIX, eye_in_name, stem
+from drsweep.hub.sources.patients import patient_column
+from drsweep.hub.sources.photo_files import PhotoFiles, comparable
+from drsweep.hub.sources.places import Folder, Incomplete, NotFound
 from drsweep.options import option, register, required
 from drsweep.store.hubs import SplitName
+from drsweep.text import one_line
 
-_PHOTO = ("photo", "image", "file", "filename", "path", "image_name", "image_id", "image_path", "id_code")
+_PHOTO = (
+    *("photo", "filename", "image_path", "file", "image", "image_name", "path", "image_id", "id_code"),
+    *("file_path", "image_file", "img", "img_path", "img_name", "photo_id"),
+)
 _GRADE = ("grade", "label", "level", "diagnosis", "class", "dr_grade", "retinopathy_grade")
-_PATIENT = ("patient", "patient_id", "patient_no", "patient_number", "subject", "subject_id")
-_NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null")
+_RARER_GRADE = ("dr_icdr", "icdr", "dr_level", "adjudicated_dr_grade", "severity")
+_LAYOUTS: tuple[Columns, ...] = (
+    {"photo": _PHOTO, "grade": _GRADE},
+    {"photo": _PHOTO, "grade": _RARER_GRADE},
+    {
+        "photo 0": _PHOTO,
+        "grade 0": ("left_eye_DR_Level",),
+        "photo 1": _PHOTO,
+        "grade 1": ("right_eye_DR_Level",),
+    },
+    {"photo": ("name", "id"), "grade": _GRADE},
+    {"photo": _PHOTO},  # a column of 0 and 1 for each class
+)
+_SPLIT = ("split", "subset", "set", "partition")
+_EYE = ("eye", "laterality", "side", "exam_eye")
+_BRSET_EYES: dict[str, Side] = {"1": "right", "2": "left"}
 
 
 @dataclass(frozen=True)
@@ -30,57 +64,127 @@ class Table(Dataset):
     path: str = option("", "The folder of photos. Default: the file's own folder.")
     sheet: str = option("", "The sheet of an xlsx file. Default: the one that has the columns.")
     columns: tuple[Pair, ...] = option((), "A {photo, grade} pair of headings for each photo in a row.")
-    patient: str = option("", "The heading of the patients' column.")
+    patient: str = option("", "The heading of the patients' column, or `none`. Default: recognise it.")
     split: str = option("", "The heading of a column of train, val and test.")
 
     def paths(self) -> tuple[str, ...]:
         return (self.file, *super().paths())
 
-    def read(self, setting: Setting) -> Listing:
-        folder, name = setting.places.file(self.file)
-        listing = self.listing(setting)
-        files = PhotoFiles(setting.places.folder(self.path) if self.path else folder, listing, by_path=True)
-        needs_split = setting.official_split or self.part != "all"
-        rows = read_table(folder, name, *self._headings(needs_split), sheet=self.sheet)
+    def list_photos(self, listing: Listing, setting: Setting) -> None:
+        labels, photos = self._find(setting)
+        table, positions = self._table(labels)
+        rows = table.rows(positions)
         self._check_none(rows)
+        files = PhotoFiles(photos, listing, by_path=True)
+        headings = {role: table.header[place] for role, place in positions.items() if place is not None}
         has_patients = any(row.cells["patient"] for row in rows)
-        for row in rows:
-            split = _split_of(row) if needs_split else None
+        for row, split in zip(rows, self._splits(rows, "split" in headings, setting), strict=True):
             if self.wants(split):
-                self._add_row(row, split, has_patients, files)
+                self._add_row(row, split, has_patients, headings, files)
         if self.part == "all":
             files.reject_unlabelled()
-        return listing
 
-    def _headings(self, needs_split: bool) -> tuple[Columns, Columns]:
-        """The columns that must be there, and those that may."""
-        named: dict[str, tuple[str, ...]] = {} if self.columns else {"photo": _PHOTO, "grade": _GRADE}
+    def _find(self, setting: Setting) -> tuple[LabelFile, Folder]:
+        """The label file, and the folder of photos."""
+        try:
+            folder, name = setting.places.file(self.file)
+        except NotFound as absence:
+            with suppress(NotFound):
+                photos = setting.places.folder(self.path or self.file.rpartition("/")[0] or ".")
+                if any(map(PHOTO_SUFFIX.search, photos.files() if self.path else photos.names)):
+                    raise Incomplete(
+                        f"{self.title}: there are photos in {photos}, but {absence}. "
+                        "Correct the source's `file`."
+                    ) from None
+            raise
+        try:
+            photos = setting.places.folder(self.path) if self.path else folder
+        except NotFound as absence:
+            raise Incomplete(
+                f"{self.title}: the labels are in {folder / name}, but there is {absence}. "
+                "Put the photos there, or correct the source's `path`."
+            ) from None
+        return LabelFile(folder, name, self.sheet), photos
+
+    def _table(self, labels: LabelFile) -> tuple[LabelTable, dict[str, int | None]]:
+        """The table, and the column of each role."""
+        named = dict(attribute_columns(self.attributes))
+        if self.split:
+            named["split"] = (self.split,)
+        if self.patient.casefold() not in ("", NONE):
+            named["patient"] = (self.patient,)
+        pairs: dict[str, tuple[str, ...]] = {}
         for number, pair in enumerate(self.columns):
-            named |= {f"photo {number}": (pair.photo,), f"grade {number}": (pair.grade,)}
-        if self.split or needs_split:
-            named["split"] = (self.split or "split",)
-        return (named | {"patient": (self.patient,)}, {}) if self.patient else (named, {"patient": _PATIENT})
+            pairs |= {f"photo {number}": (pair.photo,), f"grade {number}": (pair.grade,)}
+        try:
+            table, layout = labels.table(*({**roles, **named} for roles in ([pairs] if pairs else _LAYOUTS)))
+        except NoHeader as absence:
+            if pairs or named:
+                raise
+            try:
+                table, layout = labels.pairs(), _LAYOUTS[0]
+            except NoHeader:
+                raise absence from None
+            if not table.lines:
+                raise
+        positions = table.positions(layout)
+        for role, names in (("split", _SPLIT), ("eye", _EYE)):
+            found = (table.position(role, [name]) for name in names)
+            positions.setdefault(role, next((place for place in found if place is not None), None))
+        if "patient" not in positions:
+            used = {place for place in positions.values() if place is not None}
+            positions["patient"] = None if self.patient or self.has_pattern else patient_column(table, used)
+        if not any(role.startswith("grade") for role in positions):
+            return _with_one_hot_grades(table, positions), positions | {"grade": len(table.header)}
+        return table, positions
+
+    def _splits(self, rows: list[Row], has_column: bool, setting: Setting) -> list[SplitName | None]:
+        """Each row's part. A table with no column for it is, as a whole, the `part` that it is given as."""
+        splits = [split_named(row.cells["split"]) for row in rows]
+        if not has_column or not (self.split or any(splits) or setting.official_split):
+            return [None if self.part == "all" else self.part] * len(rows)
+        for row, split in zip(rows, splits, strict=True):
+            if split is None and any(_value(row, role) for role in row.cells if role.startswith("grade")):
+                problem = f'{row.place}: the split is "{row.cells["split"][:40]}".'
+                if setting.official_split or self.part != "all":
+                    raise InputError(f"{problem} Make it train, val or test.")
+                setting.progress.note(one_line(f"{problem} The table's own split is therefore not used."))
+                return [None] * len(rows)
+        return splits
 
     def _check_none(self, rows: list[Row]) -> None:
         """`None` is a name of grade 0, and also what a Python script writes for a missing number."""
-        grades = {plain(text): row for row in rows for role, text in row.cells.items() if "grade" in role}
+        grades = {
+            plain(text): row for row in rows for role, text in row.cells.items() if role.startswith("grade")
+        }
         if "none" in grades and "none" not in map(plain, self.grades) and any(map(str.isdigit, grades)):
             raise InputError(
                 f'{grades["none"].place}: among numbers, "None" could be grade 0 or no grade. '
                 "Give the source `grades: {None: 0}` or `grades: {None: drop}`."
             )
 
-    def _add_row(self, row: Row, split: SplitName | None, has_patients: bool, files: PhotoFiles) -> None:
-        suffixes = [f" {number}" for number in range(len(self.columns))] or [""]
-        pairs = [(_value(row, f"photo{suffix}"), self._grade(row, f"grade{suffix}")) for suffix in suffixes]
-        photos = [photo for photo, _ in pairs if photo]
-        patient = _patient(row, has_patients) if any(photo and grade for photo, grade in pairs) else ""
-        if not patient and len(pairs) > 1 and photos:  # the photos of one row are one patient's
-            patient = min(comparable(files.path_of(photo, row.place) or stem(photo)) for photo in photos)
-        for photo, grade in pairs:
-            if photo:
-                files.add(photo, grade, row.place, patient or patient_in_name(photo), split)
-            elif grade.isdigit():
+    def _add_row(
+        self,
+        row: Row,
+        split: SplitName | None,
+        has_patients: bool,
+        headings: dict[str, str],
+        files: PhotoFiles,
+    ) -> None:
+        suffixes = [role.removeprefix("photo") for role in row.cells if role.startswith("photo")]
+        pairs = [(_value(row, f"photo{end}"), self._grade(row, f"grade{end}"), end) for end in suffixes]
+        graded = {photo for photo, grade, _ in pairs if photo and grade}
+        patient = _patient(row, has_patients) if graded else ""
+        details = Details(attributes=attributes_of(row))
+        if not patient and graded and len({headings[f"photo{end}"] for end in suffixes}) > 1:
+            paths = (files.path_of(photo, row.place, split) or stem(photo) for photo, _, _ in pairs if photo)
+            details = replace(details, row=min(map(comparable, paths)))
+        for photo, grade, end in pairs:
+            if photo and (grade or photo not in graded):  # DeepDRiD leaves the other eye's cell blank
+                eye = _eye_in_row(row, headings) if len(pairs) == 1 else None
+                eye = eye or eye_in_name(headings[f"grade{end}"]) or eye_in_name(headings[f"photo{end}"])
+                files.add(photo, grade, row.place, patient, split, replace(details, eye=eye))
+            elif not photo and grade.isdigit():
                 raise InputError(
                     f"{row.place}: has a grade but no photo. Name the photo, or clear the grade."
                 )
@@ -91,22 +195,48 @@ class Table(Dataset):
 
 
 def _value(row: Row, role: str) -> str:
-    return "" if row.cells[role].casefold() in _NO_VALUE else row.cells[role]
+    return "" if row.cells[role].casefold() in NO_VALUE else row.cells[role]
 
 
 def _patient(row: Row, others_have_one: bool) -> str:
-    """A spreadsheet may save patient 01234 as 1234, 1234.0 or 1,234."""
     if others_have_one and not row.cells["patient"]:
         # Merged cells read like this, and taking the row for a new patient would leak.
         raise InputError(f"{row.place}: has no patient, unlike other rows. Fill it in, or write n/a.")
-    text = " ".join(comparable(_value(row, "patient")).split())
-    if re.fullmatch(r"\d[.,]\d+e\+\d\d", text) and int(text[-2:]) > len(text) - 6:
+    text = _value(row, "patient")
+    if re.fullmatch(r"\d[.,]\d+[eE]\+\d\d", text) and int(text[-2:]) > len(text) - 6:
         raise InputError(f'{row.place}: patient "{text}" has been rounded. Save that column as text.')
-    number = re.fullmatch(r"(\d+|\d{1,3}(?:[ ,.]\d{3})+)(?:[.,]00?)?", text)
-    return (re.sub(r"\D", "", number[1]).lstrip("0") or "0") if number else text
+    return text
 
 
-def _split_of(row: Row) -> SplitName:
-    if split := split_named(row.cells["split"]):
-        return split
-    raise InputError(f'{row.place}: the split is "{row.cells["split"][:40]}". Make it train, val or test.')
+def _eye_in_row(row: Row, headings: dict[str, str]) -> Side | None:
+    """Numbers mean an eye under BRSET's heading alone, as others count the eyes the other way round."""
+    cell = row.cells["eye"]
+    if not cell:
+        return None
+    return eye_in_name(cell) or (
+        _BRSET_EYES.get(plain(cell)) if heading(headings["eye"]) == "exameye" else None
+    )
+
+
+def _with_one_hot_grades(table: LabelTable, positions: dict[str, int | None]) -> LabelTable:
+    """Adds a last column: the heading of the one that holds the row's 1, as in Roboflow's _classes.csv."""
+    classes = {
+        title: place
+        for place, title in enumerate(table.header)
+        if title and place not in positions.values() and set(map(plain, table.column(place))) <= {"0", "1"}
+    }
+    if len(classes) < 2:
+        with located(table.file):
+            raise no_column("grade", table.header)
+    lines = []
+    for number, cells in table.lines:
+        marked = [title for title, place in classes.items() if plain(cells[place]) == "1"]
+        if len(marked) > 1:
+            raise InputError(
+                f'{table.file}, row {number}: has a 1 under both "{marked[0]}" and "{marked[1]}". '
+                "Keep one, or name the column of grades with the source's `columns`."
+            )
+        grade = "".join(title for title in marked if heading(title) not in ("unlabeled", "unlabelled"))
+        width = len(table.header)
+        lines.append((number, [*(cells + [""] * width)[:width], grade, *cells[width:]]))
+    return replace(table, header=[*table.header, "grade"], lines=lines)
