@@ -36,10 +36,13 @@ def launch(
     from drsweep.execution.dispatch import run_sweep, store_for
 
     overrides = tuple(f"{key}={json.dumps(value, default=os.fspath)}" for key, value in (set or {}).items())
-    loaded = load_sweep(Request(os.fspath(sweep), overrides, os.fspath(hub) if hub else None, name, smoke))
+    named_hub = os.fspath(hub) if hub else None
+    loaded = load_sweep(Request(os.fspath(sweep), overrides, named_hub, name, smoke, store=_store_url(store)))
     data_url = os.fspath(data) if data else os.environ.get("DRSWEEP_DATA")
     address = address or os.environ.get("DRSWEEP_ADDRESS") or os.environ.get("RAY_ADDRESS")
     with TerminalProgress() as progress:
+        for line in "".join(loaded.inferred_hub_files).splitlines():
+            progress.note(line)
         launched = run_sweep(loaded, store_for(loaded, _store_url(store)), data_url, address, progress)
     launched.raise_if_unfinished()
     return _frame(launched.board)

@@ -10,7 +10,9 @@ from drsweep.store import open_store
 
 def evaluate(
     sweep: Annotated[str, typer.Argument(help="A name, NAME@REVISION or a sweep's file.")],
-    on: Annotated[str, typer.Option(metavar="HUB", help="The other dataset: a hub file, or a bundled one.")],
+    on: Annotated[
+        str, typer.Option(metavar="HUB", help="The other dataset: a hub's file, name, folder or fingerprint.")
+    ],
     top: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Only each table's N best trials.")
     ] = None,
@@ -25,7 +27,7 @@ def evaluate(
     Example: drsweep evaluate cct --on retinamnist
     """
     from drsweep.cli.progress import TerminalProgress
-    from drsweep.config.hub_file import load_hub_file
+    from drsweep.config.hub_file import open_hub
     from drsweep.execution.cluster import is_job_address
     from drsweep.execution.submit import check_probe, submit_for_hub
     from drsweep.results.leaderboard import build_leaderboard
@@ -34,7 +36,7 @@ def evaluate(
 
     store = open_store(store_url)
     check_probe(store, probe)
-    revision, other = find_sweep(store, sweep), load_hub_file(on, overrides=overrides or ())
+    revision, other = find_sweep(store, sweep), open_hub(on, overrides=overrides or (), store=store)
     with TerminalProgress() as progress:
         if is_job_address(address):
             command = ["evaluate", str(revision), *([f"--top={top}"] if top else []), "--on"]
@@ -42,5 +44,7 @@ def evaluate(
             return  # the job's log ends with the leaderboard
         from drsweep.execution import evaluate as scoring
 
+        for line in (other.inferred or "").splitlines():
+            progress.note(line)
         scoring.evaluate(revision, other, top, data, address, progress)
     print_leaderboard(build_leaderboard([revision], top=top))

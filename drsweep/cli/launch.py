@@ -21,7 +21,12 @@ def launch(
     sweep_file: Annotated[
         str, typer.Argument(metavar="SWEEP", help="A sweep file, or a bundled one's name.")
     ],
-    hub: Annotated[str | None, typer.Option(help="Train on this hub instead of the file's.")] = None,
+    hub: Annotated[
+        str | None,
+        typer.Option(
+            help="Train on this hub instead: a hub file, a bundled name, a folder of photos or a fingerprint."
+        ),
+    ] = None,
     data: DataOption = None,
     store_url: StoreOption = DEFAULT_STORE,
     address: AddressOption = None,
@@ -53,9 +58,11 @@ def launch(
 
     if debug != (trial is not None):
         raise InputError("--debug and --trial N go together: they run that one trial in this process.")
-    sweep = load_sweep(Request(sweep_file, tuple(overrides or ()), hub, name, smoke, submitted_as))
+    sweep = load_sweep(Request(sweep_file, tuple(overrides or ()), hub, name, smoke, submitted_as, store_url))
     store = store_for(sweep, store_url)
     check_probe(store, probe)
+    for text in () if submitted_as else sweep.inferred_hub_files:
+        typer.echo(text, err=True)
     if dry_run:
         _print_plan(describe_launch(sweep, store, data, TerminalProgress()))
     elif trial is not None:

@@ -27,8 +27,9 @@ def with_files_replaced(sweep: Sweep, value: Any, replace: Callable[[Path], str]
 
 
 def document_for_job(sweep: Sweep, pack: Callable[[Path], str]) -> Json:
-    """The sweep's files travel with a job. Its folders of photos stay, and are named in full."""
-    document: Json = with_files_replaced(sweep, _with_folders_replaced(sweep, sweep.document, str), pack)
+    """The sweep's files travel with a job, and folders of photos are named in full. It lists no plug-ins."""
+    in_full = _with_folders_replaced(sweep, {**sweep.document, "plugins": []}, str)
+    document: Json = with_files_replaced(sweep, in_full, pack)
     return document
 
 

@@ -1,6 +1,6 @@
 """A sweep, checked from end to end before any data is touched."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -112,7 +112,10 @@ class Sweep:
             hub = self._choices.entry_for(self.file.hub)
         with located("base"):
             base = self.resolve({"hub": hub, **resolved(self.file.base)})
-        others = self._checked(base, self._examples(hub))
+        examples = list(self._examples(hub))
+        others = self._checked(base, examples)
+        self.placed_examples = [(each.place, config) for each, config in zip(examples, others, strict=True)]
+        """The examples other than the base, each after the place in the file that gives it."""
         # A grid never runs its base, whose hub may be no combination of the axes and need not be built.
         self.base = others[0] if self._choices.keys and isinstance(self.strategy, Grid) else base
         self.examples = [self.base, *others]
@@ -141,9 +144,9 @@ class Sweep:
         titles = (title for title, entry in self._hub_entries.items() if entry == config["hub"])
         return next(titles, label(config["hub"]))
 
-    def on_one_of(self, config: Json, hubs: Sequence[str]) -> Json:
-        """The config as it is if its hub is among `hubs`, and otherwise on the first of them."""
-        return config if self.hub_of(config) in hubs else {**config, "hub": self._hub_entries[hubs[0]]}
+    def on_hub(self, config: Json, name: str) -> Json:
+        """The config, moved to the hub of that key in `hubs`."""
+        return {**config, "hub": self._hub_entries[name]}
 
     @property
     def trial_limit(self) -> int:

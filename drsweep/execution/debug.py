@@ -28,8 +28,10 @@ def debug_trial(sweep: Sweep, number: int, store: Store, data: str | None, progr
             )
         hubs[name] = hub.summary
     config, seeds, place = _what_to_run(sweep, number, store)
-    if config["hub"] not in hubs:
-        raise InputError(f"--trial {number} ran on the hub {config['hub']}. Add --hub {config['hub']}.")
+    if (hub_name := sweep.hub_of(config)) not in hubs:
+        raise InputError(
+            f"--trial {number} ran on the hub {hub_name}. Name it with --hub, as that launch did."
+        )
     try:
         jobs = StoredSweep(sweep, store, hubs).jobs(config, seeds, f"Trial {number}")
     except OptionError as error:

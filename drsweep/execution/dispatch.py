@@ -2,7 +2,7 @@
 
 import json
 
-from drsweep.config.shareable import shareable_command, with_files_replaced
+from drsweep.config.shareable import document_for_job, shareable_command
 from drsweep.config.sweep import Sweep
 from drsweep.execution.cluster import is_job_address
 from drsweep.execution.launch import ACCEPTED, Launched, launch
@@ -34,7 +34,7 @@ def submit_sweep(
 ) -> None:
     """Returns when the job has succeeded or, with `detach`, can no longer be refused."""
     with new_parcel() as parcel, location_arguments(store, data) as locations:
-        document = with_files_replaced(sweep, {**sweep.document, "plugins": []}, parcel.add)
+        document = document_for_job(sweep, parcel.add)
         for plugin in sweep.plugins:  # the source that was checked, whatever has been edited since
             for name, text in plugin.files.items():
                 parcel.write(f"plugins/{name}", text)

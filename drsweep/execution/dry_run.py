@@ -42,7 +42,7 @@ def describe_launch(
     built: dict[str, HubSummary] = {}
     for name, spec in sweep.hubs.items():
         try:
-            hub = plan_hub(spec, data, store, progress, download=False)
+            hub = sweep.stored_hubs.get(name) or plan_hub(spec, data, store, progress, download=False)
         except MissingDatasets:
             lines.append(("hub", f"{name}: not built, and its datasets are not at hand (see --data)"))
             continue

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from drsweep.classes import DR_GRADES
+from drsweep.config.hub_file import HubFile
 from drsweep.config.parse import parse
 from drsweep.config.plugins import PLUGINS
 from drsweep.config.sweep_file import Resources
@@ -16,6 +17,7 @@ from drsweep.errors import DrsweepError, InputError
 from drsweep.execution.cluster import INLINE, connect
 from drsweep.execution.launch import built
 from drsweep.execution.lineage import hubs_trained_on
+from drsweep.hub.augment import ORIGINAL
 from drsweep.hub.grades import plain
 from drsweep.hub.ledger import read_ledger
 from drsweep.hub.load import load_hub
@@ -39,7 +41,7 @@ from drsweep.training.inference import Predictor
 
 def evaluate(
     revision: Revision,
-    other: HubSpec,
+    other: HubFile,
     top: int | None,
     data: str | None,
     address: str | None,
@@ -47,16 +49,13 @@ def evaluate(
 ) -> Evaluation:
     store = revision.store
     runs = _finished_runs(revision, top)
-    plans = {
-        hub: plan_hub(_prepared_like(store, hub, other), data, store, progress)
-        for hub in {r.hub for r in runs}
-    }
+    plans = {hub: _planned_like(store, hub, other, data, progress) for hub in {run.hub for run in runs}}
     store.check_writable()
     with ExitStack() as on_exit:
         if any(isinstance(plan, HubPlan) for plan in plans.values()):
             on_exit.enter_context(connect(address, progress))
         hubs = {hub: built(plan, store, progress) for hub, plan in plans.items()}
-        evaluation, kept = _without_photos_met(revision, runs, next(iter(hubs.values())), other.name)
+        evaluation, kept = _without_photos_met(revision, runs, next(iter(hubs.values())), other.spec.name)
         if new := [run for run in runs if run.id not in evaluation.scores]:
             on_exit.enter_context(connect(address, progress))
             try:
@@ -79,6 +78,22 @@ def _finished_runs(revision: Revision, top: int | None) -> list[RunRecord]:
     if not runs:
         raise InputError(f"{revision} has no completed trial to score. Launch it first.")
     return list(runs.values())
+
+
+def _planned_like(
+    store: Store, training_hub: str, other: HubFile, data: str | None, progress: Progress
+) -> HubRecord | HubPlan:
+    """A hub that is named by its fingerprint has no photos to prepare again, so it must fit as it is."""
+    wanted = _prepared_like(store, training_hub, other.spec)
+    if other.record is None:
+        return plan_hub(wanted, data, store, progress)
+    if (wanted.steps, wanted.size) != (other.spec.steps, other.spec.size):
+        steps = ", ".join(step.name for step in wanted.steps)
+        raise InputError(
+            f"--on {other.reference}: it was not prepared like the runs' own hub, with [{steps}] at "
+            f"{wanted.size} px. Name its hub file or folder instead, and it is prepared in that way."
+        )
+    return other.record
 
 
 def _prepared_like(store: Store, training_hub: str, other: HubSpec) -> HubSpec:
@@ -177,12 +192,19 @@ def _score(store: Store, run: RunRecord, hub: HubRecord, kept: set[str], key: st
     PLUGINS.provide(read_plugin(store, plugin) for plugin in run.plugins)
     config, classes = parse(RunConfig, run.config), read_hub(store, run.hub).summary.classes
     predictor = Predictor(config, len(classes), store.read(run.file("weights.safetensors")), run.thresholds)
+    splits = load_hub(store, hub, config.image_size).values()
     parts = [
         (rows.photo, rows.patient, rows.source, rows.labels, *predictor.answer(rows.images))
-        for rows in load_hub(store, hub, config.image_size).values()
+        for rows in splits
     ]
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    is_kept = np.array([photo in kept for photo in columns[0].tolist()])
-    predictions = Predictions(*(column[is_kept] for column in columns))
+    # A stored hub may hold a photo in several rows: as variants, or in train and val under cross-validation.
+    named = enumerate(
+        zip(columns[0].tolist(), np.concatenate([each.variant for each in splits]), strict=True)
+    )
+    kept_rows = sorted(
+        {photo: row for row, (photo, kind) in named if kind == ORIGINAL and photo in kept}.values()
+    )
+    predictions = Predictions(*(column[kept_rows] for column in columns))
     store.write(key, encode_predictions({"test": predictions}))
     return score(predictions.label, predictions.predicted, predictions.probabilities, classes)

@@ -95,7 +95,7 @@ class StoredSweep:
         return digest([run, "trained again"]) if self._is_faulty[run] else run
 
     def _jobs_by_content(self, config: Json, seeds: Sequence[int], title: str = "") -> list[Job]:
-        run_config, hub = self.sweep.run_config(config), self.hubs[config["hub"]]
+        run_config, hub = self.sweep.run_config(config), self.hubs[self.sweep.hub_of(config)]
         objective, pretrained = self.sweep.space.objectives[0], self._pretrained(run_config.model)
         plugins = tuple(plugin.digest for plugin in PLUGINS.used_by(run_config))
         jobs = []
@@ -163,8 +163,8 @@ class StoredSweep:
             return self._jobs_by_content(config, [0])[0].run
 
         rows = defaultdict(list)
-        for place, changes in sweep.strategy.examples():
-            rows[place].append(first_run(sweep.space.change(sweep.space.base, changes)))
+        for place, config in sweep.placed_examples:
+            rows[place].append(first_run(config))
         search = identity(replace(sweep.strategy, trials=None, max_time=None, confirm=None))
         revision_digest = digest(
             {

@@ -53,7 +53,7 @@ def launch(sweep: Sweep, store: Store, data: str | None, address: str | None, pr
     hubs = plan_hubs(sweep, store, data, progress)
     store.check_writable()
     for name, hub in hubs.items():
-        if isinstance(hub, HubRecord):
+        if isinstance(hub, HubRecord) and name not in sweep.stored_hubs:
             mark_as_latest(sweep.hubs[name], hub, store)
     models = [sweep.run_config(config).model for config in sweep.examples]
     for model in {model.pretrained_weights(): model for model in models}.values():
@@ -101,7 +101,10 @@ def plan_hubs(
     sweep: Sweep, store: Store, data: str | None, progress: Progress
 ) -> dict[str, HubRecord | HubPlan]:
     try:
-        return {name: plan_hub(spec, data, store, progress) for name, spec in sweep.hubs.items()}
+        return {
+            name: sweep.stored_hubs.get(name) or plan_hub(spec, data, store, progress)
+            for name, spec in sweep.hubs.items()
+        }
     except MissingDatasets as error:
         now = shareable_command(sweep, trying_out=True)
         raise InputError(f"{error}\n\nThis runs now, on synthetic photos:\n  {now}") from None

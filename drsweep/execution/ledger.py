@@ -163,7 +163,7 @@ class Ledger:
         trial = Trial(
             number=len(self.trials),
             config=proposal.config,
-            hub=self._stored.hubs[proposal.config["hub"]].fingerprint,
+            hub=self._stored.hubs[self._sweep.hub_of(proposal.config)].fingerprint,
             seeds=proposal.seeds or self._space.seeds,
             runs=(),
             confirms=proposal.confirms,

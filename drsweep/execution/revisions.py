@@ -122,10 +122,10 @@ def _spellings(stored: StoredSweep, trial: Trial, references: dict[str, set[str]
     """A hub may have been renamed, weights moved or named another way, and options added by an upgrade."""
     space = stored.sweep.space
     names = [name for name, hub in stored.hubs.items() if hub.fingerprint == trial.hub]
-    if trial.config["hub"] in stored.hubs:
-        names = [trial.config["hub"]]
+    if (own := stored.sweep.hub_of(trial.config)) in stored.hubs:
+        names = [own]
     for name in names[:1]:
-        config = space.change({**trial.config, "hub": name}, {})
+        config = space.change(stored.sweep.on_hub(trial.config, name), {})
         stale = {
             key: texts
             for key, texts in references.items()

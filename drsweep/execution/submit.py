@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import drsweep
-from drsweep.config.bundled import FOLDERS, bundled_files, find_file
+from drsweep.config.bundled import FOLDERS, bundled_files
+from drsweep.config.hub_file import reference_for_job
 from drsweep.errors import DrsweepError, InputError
 from drsweep.progress import Progress
 from drsweep.store import Store, open_store
@@ -113,10 +114,10 @@ def submit_for_hub(
     address: str,
     progress: Progress,
 ) -> None:
-    """Run a command whose next argument is a hub file."""
-    path = find_file(hub, "preprocessing_jobs")
+    """Run a command whose next argument is a hub."""
     with new_parcel() as parcel, location_arguments(store, data) as locations:
-        arguments = [*command, parcel.add(path), *locations, *(f"--set={override}" for override in overrides)]
+        arguments = [*command, reference_for_job(hub, parcel.add), *locations]
+        arguments += [f"--set={override}" for override in overrides]
         raise_for(run_as_job(address, command[0], arguments, parcel, progress))
 
 
