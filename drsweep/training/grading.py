@@ -12,7 +12,7 @@ from drsweep.training.losses import Loss
 
 Thresholds = tuple[float, ...]
 
-_SHRINKAGE = 0.25
+_SHRINKAGE = 0.5
 _GRADE_SHARE = 0.1
 
 
@@ -35,9 +35,9 @@ def answers_from(outputs: Tensor, loss: Loss, classes: int, thresholds: Threshol
 
 
 def fit_thresholds(outputs: NDArray[np.floating], labels: Labels, grades: int) -> Thresholds:
-    """Thresholds that predict each grade about as often as it occurs, shrunk toward even spacing.
+    """Thresholds that predict each grade as often as it occurs, shrunk halfway toward even spacing.
 
-    QWK is near its highest when predictions are distributed as the labels are. The fit sees the two
+    QWK is near its highest when predictions have the labels' mean and spread. The fit sees the two
     distributions and never which output goes with which label, so it cannot learn the errors of the photos
     that then score it, as a search for the highest QWK would.
     """
