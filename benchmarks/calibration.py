@@ -21,7 +21,7 @@ from scipy.special import ndtr
 from drsweep.classes import DR_GRADES
 from drsweep.metrics import Labels, weighted_scores
 from drsweep.results.comparisons import Comparison, judge
-from drsweep.results.statistics import Bootstrap, Estimate, Sample, contrast, differences, own_scores
+from drsweep.results.statistics import Bootstrap, Estimate, Sample, contrast, typical_seed_variance
 from drsweep.store.predictions import Predictions
 
 Floats = NDArray[np.float64]
@@ -132,10 +132,8 @@ def compare(
     """Each other config's judged difference from the leader, by its index."""
     others = {index: sample for index, sample in enumerate(samples) if index != leader}
     patients = bootstrap_of(scenario.photos).patients
-    if floor:
-        estimates = differences(list(others.values()), samples[leader], patients)
-    else:
-        estimates = [contrast([(1, sample), (-1, samples[leader])], patients) for sample in others.values()]
+    least = seed_floor(samples) if floor else 0
+    estimates = [contrast([(1, each), (-1, samples[leader])], patients, least) for each in others.values()]
     return dict(zip(others, judge([Comparison(each) for each in estimates], "qwk"), strict=True))
 
 
@@ -143,9 +141,11 @@ def score_of_leader(
     scenario: Scenario, samples: Sequence[Sample], leader: int, floor: bool
 ) -> Estimate | None:
     patients = bootstrap_of(scenario.photos).patients
-    if floor:
-        return own_scores(samples, [patients] * len(samples))[leader]
-    return contrast([(1, samples[leader])], patients)
+    return contrast([(1, samples[leader])], patients, seed_floor(samples) if floor else 0)
+
+
+def seed_floor(samples: Sequence[Sample]) -> float:
+    return typical_seed_variance([sample.seeds for sample in samples])
 
 
 def covers(estimate: Estimate | None, truth: float) -> bool:

@@ -19,6 +19,7 @@ from drsweep.cli.setup import doctor, init
 from drsweep.cli.show import show
 from drsweep.cli.status import status, stop
 from drsweep.errors import DrsweepError
+from drsweep.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(launch)
@@ -56,5 +57,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="drsweep")
     except DrsweepError as error:
-        typer.echo(str(error), err=True)
+        typer.echo(printable(str(error)), err=True)
         sys.exit(error.exit_code)

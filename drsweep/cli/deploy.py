@@ -10,6 +10,7 @@ from drsweep.cli.output import ForceOption, print_table
 from drsweep.errors import InputError
 from drsweep.outputs import check_output, check_output_folder, output_file
 from drsweep.store import open_store
+from drsweep.text import one_line
 
 
 def export(
@@ -29,10 +30,10 @@ def export(
     revision = find_sweep(open_store(store), sweep)
     folder = output or Path(f"{revision.record.name}-model")
     check_output_folder(folder, force)
-    entry = choose_entry(revision, trial)
-    export_model(entry, folder, force)
-    if trial is None and (state := revision.state()) and state.phase != "finished":
-        typer.echo(f"{revision} is unfinished, so this is only its best so far.", err=True)
+    entry, cautions = choose_entry(revision, trial)
+    manifest = export_model(entry, folder, force)
+    for warning in cautions + list(manifest.warnings):
+        typer.echo(one_line(warning), err=True)
     typer.echo(f"Wrote trial {entry.trial.number} of {revision} to {folder}.", err=True)
 
 
@@ -59,7 +60,6 @@ def predict(
     from drsweep.deploy.manifest import DISCLAIMER
     from drsweep.deploy.predict import Grader, answer_row, photos_in
     from drsweep.results.exports.data import csv_lines
-    from drsweep.results.wording import one_line
 
     files = photos_in(photos)
     grader, rows = Grader(model, plugin or ()), []
@@ -74,7 +74,7 @@ def predict(
     elif format == "csv":
         typer.echo(table, nl=False)
     else:
-        print_table([{one_line(key): one_line(_cell(value)) for key, value in row.items()} for row in rows])
+        print_table([{key: _cell(value) for key, value in row.items()} for row in rows])
     bad = sum(row["problem"] is not None for row in rows)
     notes = [f"{bad} of {len(rows)} files could not be graded: see `problem`."] if bad else []
     typer.echo("\n".join([*notes, *map(one_line, grader.manifest.warnings), DISCLAIMER]), err=True)

@@ -40,7 +40,9 @@ SWEEP_HELP = "A name, NAME@REVISION or a sweep's file. Default: the sweep launch
 TestOption = Annotated[
     bool, typer.Option("--test", help="Add test scores, p-values and verdicts. The order stays the same.")
 ]
-TopOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep each table's N best trials.")]
+TopOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Show each table's N best trials. No number changes.")
+]
 
 
 def leaderboard(
@@ -71,6 +73,7 @@ def leaderboard(
     from drsweep.results.exports.photos import write_predictions
     from drsweep.results.leaderboard import build_leaderboard
     from drsweep.results.lookup import find_sweep
+    from drsweep.results.summary import damage_notes, limit_reached, progress_text
     from drsweep.results.terminal import print_leaderboard
     from drsweep.store import open_store
 
@@ -91,6 +94,10 @@ def leaderboard(
         print_leaderboard(board)
     else:
         typer.echo(render(board, format), nl=False)
+    if output or format is not Format.table:  # plain data has no place for these
+        cut_short = [progress_text(sweep) for sweep in board.sweeps if limit_reached(sweep)]
+        for note in cut_short + damage_notes(board):
+            typer.echo(note, err=True)
     if predictions and predictions_format:
         with output_file(predictions, force) as file:
             write_predictions(board, predictions_format, file)

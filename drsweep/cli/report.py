@@ -24,7 +24,6 @@ def report(
 
     Example: drsweep report cct_ablation --test
     """
-    from drsweep.results.leaderboard import build_leaderboard
     from drsweep.results.lookup import find_sweep
     from drsweep.results.report.page import render_report
     from drsweep.store import open_store
@@ -36,7 +35,7 @@ def report(
     revision = find_sweep(open_store(store), sweep)
     output = output or Path(f"{revision.record.name}-report.html")
     check_output(output, force)
-    page = render_report(build_leaderboard([revision], test=test, top=top))
+    page = render_report(revision, test=test, top=top)
     with output_file(output, force) as file:
         file.write(page)
     typer.echo(output)

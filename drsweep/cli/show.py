@@ -9,9 +9,12 @@ from drsweep.cli.common import DEFAULT_STORE, StoreOption
 from drsweep.cli.output import ForceOption, print_table
 from drsweep.errors import InputError
 from drsweep.store import open_store
+from drsweep.store.records import MENDED_BY_LAUNCH
+from drsweep.text import one_line, printable
 
 if TYPE_CHECKING:
     from drsweep.results.inspection import RunView
+    from drsweep.store.runs import History
     from drsweep.store.sweeps import Revision, Trial
 
 
@@ -56,31 +59,42 @@ def _print_trial(revision: "Revision", trial: "Trial") -> None:
     typer.echo(f"hub: {hub_text(hub)}")
     for key, value in trial.config.items():
         if key != "hub":
-            typer.echo(f"{key}: {json.dumps(value, ensure_ascii=False).replace(chr(34), '')}")
+            typer.echo(one_line(f"{key}: {json.dumps(value, ensure_ascii=False).replace(chr(34), '')}"))
     for run in runs_of(revision.store, trial):
-        _print_run(run)
+        _print_run(run, trial.status == "completed")
     if trial.reason:
         typer.secho(
             f"\nWhy it is {trial.status}" if trial.status == "infeasible" else f"\nWhy it {trial.status}",
             bold=True,
         )
-        typer.echo(trial.reason)
+        typer.echo(printable(trial.reason))
 
 
-def _print_run(run: "RunView") -> None:
+def _print_run(run: "RunView", is_finished: bool) -> None:
+    is_finished |= run.record is not None
+    standing = "finished" if is_finished else "unfinished" if run.history else "not started"
+    typer.secho(f"\n{run.title}: run {run.id}, {standing}", bold=True)
+    parts = {"record": run.record, "history": run.history, "log": run.log}
+    if is_finished and (lost := [name for name, part in parts.items() if not part]):
+        advice = "Its results do not depend on it." if lost == ["log"] else MENDED_BY_LAUNCH
+        typer.echo(f"Missing or damaged: its {' and its '.join(lost)}. {advice}")
+    if run.history:
+        _print_epochs(run.history, run.record.best_epoch if run.record else None)
+    # The table has the epochs, and the reason below has the last traceback.
+    lines = [
+        line for line in run.log.splitlines() if line[:1].isdigit() and not line[20:].startswith("epoch ")
+    ]
+    if lines:
+        typer.echo(printable("\n".join(["log (UTC):", *lines])))
+
+
+def _print_epochs(history: "History", best: int | None) -> None:
     from drsweep.results.wording import duration_text, score_text
     from drsweep.store.records import now
 
-    standing = "finished" if run.record else "unfinished" if run.history else "not started"
-    typer.secho(f"\n{run.title}: run {run.id}, {standing}", bold=True)
-    if run.history is None:
-        return
-    written = run.history.written
+    written = history.written
     ago = duration_text(max(0, (now() - written).total_seconds()))
-    typer.echo(
-        f"node {run.history.node}, last sign of life {written.astimezone():%Y-%m-%d %H:%M:%S} ({ago} ago)"
-    )
-    best = run.record.best_epoch if run.record else None
+    typer.echo(f"node {history.node}, last sign of life {written.astimezone():%Y-%m-%d %H:%M:%S} ({ago} ago)")
     rows = [
         {
             "epoch": f"{epoch.number}{' best' if epoch.number == best else ''}",
@@ -90,11 +104,6 @@ def _print_run(run: "RunView") -> None:
             "grad norm": "not finite" if epoch.gradient_norm is None else f"{epoch.gradient_norm:.3g}",
             "predicted grades": "/".join(map(str, epoch.predicted)),
         }
-        for epoch in run.history.epochs
+        for epoch in history.epochs
     ]
     print_table(rows)
-    # The table has the epochs, and the reason below has the last traceback.
-    lines = [
-        line for line in run.log.splitlines() if line[:1].isdigit() and not line[20:].startswith("epoch ")
-    ]
-    typer.echo("\n".join(["log (UTC):", *lines]))

@@ -1,15 +1,50 @@
 """The model card."""
 
 import shlex
+from collections.abc import Iterator
 
 from drsweep import __version__
 from drsweep.deploy.manifest import DISCLAIMER, PLUGIN_FOLDER, Manifest
+from drsweep.results.board import Row
+from drsweep.results.comparisons import Evidence
 from drsweep.results.entries import Entry
 from drsweep.results.exports.markdown import escaped
+from drsweep.results.notes import hub_warnings, patient_warning, weakness_sentences
+from drsweep.results.weaknesses import below_majority, rarely_predicted
 from drsweep.results.wording import counted, hub_text, metric_name, score_text
+from drsweep.store.predictions import read_predictions
+from drsweep.store.records import MENDED_BY_LAUNCH
 from drsweep.store.runs import run_name
+from drsweep.text import one_line
 
 _METRICS = ("qwk", "accuracy", "auc", "f1", "referable_sensitivity", "referable_specificity")
+
+
+def model_warnings(entry: Entry) -> Iterator[str]:
+    """Say what anyone who uses the trial's first run must know. Its weaknesses are those on validation."""
+    run, hub = entry.runs[0], entry.revision.record.hubs[entry.trial.hub]
+    profile = Evidence(run.objective, "val").profile(entry)
+    yield from hub_warnings([hub.summary])
+    yield from patient_warning(hub.summary, {"val": profile.without_patient} if profile else {})
+    own_metrics, own_classes = [], []
+    if entry.trial.folds == 1:  # the majority line is that of all folds together
+        own_metrics = below_majority(
+            {m: run.val.get(m) for m in (run.objective, "accuracy")}, hub.majority_val
+        )
+    if profile:
+        own_classes = rarely_predicted(
+            [read_predictions(entry.revision.store, run, "val")], entry.hub.classes
+        )
+    else:
+        yield (
+            "The trial's predictions were missing or damaged at export, so it is unknown whether this model "
+            f"ever predicts each class. {MENDED_BY_LAUNCH}"
+        )
+    yield from weakness_sentences("this model", "validation", own_metrics, own_classes)
+    row = Row(entry, profiles={"val": profile})
+    metrics = [metric for metric in row.below_majority("val", run.objective) if metric not in own_metrics]
+    classes = [name for name in row.rarely_predicted("val") if name not in own_classes]
+    yield from weakness_sentences("its trial, over all its runs,", "validation", metrics, classes)
 
 
 def model_card(entry: Entry, manifest: Manifest) -> str:
@@ -23,17 +58,18 @@ def model_card(entry: Entry, manifest: Manifest) -> str:
         f"({run_name(run.seed, run.fold)}) after epoch {run.best_epoch} of {run.epochs}, the best by "
         f"validation {metric_name(run.objective)}. `model.json` holds its config, preprocessing, classes and "
         f"thresholds. Exported by drsweep {__version__}.",
-        f"    {shlex.join(['drsweep', 'predict', 'MODEL', 'PHOTOS', *plugins])}",
+        one_line(f"    {shlex.join(['drsweep', 'predict', 'MODEL', 'PHOTOS', *plugins])}"),
         *(["A plug-in is code. Read it before you name it."] if plugins else []),
         "## Scores",
-        "Validation chose the epoch and the trial, so its scores are too high. Test chose nothing.",
+        "Validation chose the epoch and ranks the trials, so its scores are too high. "
+        "drsweep chose nothing by test scores.",
         _scores(entry),
         "## Data",
         f"Hub {escaped(hub_text(hub))}, from {escaped(', '.join(hub.sources))}. Its datasets' licences may "
         "limit what these weights are used for. Other cameras and populations may score far lower.",
         *(
             [f"It started from the weights of {escaped(start)}."]
-            if (start := run.config.get("init_from"))
+            if (start := manifest.config.get("init_from"))
             else []
         ),
         *([f"These counts cover all {hub.folds} folds."] if hub.folds else []),
@@ -51,7 +87,7 @@ def _scores(entry: Entry) -> str:
     mean = f"test, mean of {counted(len(entry.runs), 'run')} ± sd between {between}"
     header = ["", "validation", "test"] + [mean] * repeated
     rows = [
-        [metric_name(metric), score_text(run.val[metric]), score_text(run.test[metric])]
+        [metric_name(metric), score_text(run.val[metric]), score_text(run.test.get(metric))]
         + [score_text(entry.mean("test", metric), entry.spread("test", metric))] * repeated
         for metric in dict.fromkeys([run.objective, *_METRICS])
         if metric in run.val

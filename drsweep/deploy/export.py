@@ -4,9 +4,10 @@ import hashlib
 from pathlib import Path
 
 from drsweep.config.parse import parse
-from drsweep.deploy.card import model_card
+from drsweep.deploy.card import model_card, model_warnings
 from drsweep.deploy.manifest import CARD, MANIFEST, PLUGIN_FOLDER, WEIGHTS, Manifest
 from drsweep.errors import InputError
+from drsweep.hub.recipes import as_built
 from drsweep.hub.spec import HubSpec
 from drsweep.options import resolved
 from drsweep.outputs import write_folder
@@ -14,53 +15,69 @@ from drsweep.results.entries import Entry
 from drsweep.results.inspection import find_trial
 from drsweep.results.leaderboard import build_leaderboard
 from drsweep.results.privacy import config_without_paths
+from drsweep.results.summary import damage_notes, is_whole, progress_text
 from drsweep.results.winner import winners
-from drsweep.results.wording import hub_warnings
+from drsweep.store import Damaged, MissingKey
 from drsweep.store.hubs import read_hub
 from drsweep.store.plugins import read_plugin
+from drsweep.store.records import MENDED_BY_LAUNCH
+from drsweep.store.runs import read_run_file
 from drsweep.store.sweeps import Revision
 
 
-def choose_entry(revision: Revision, number: int | None) -> Entry:
-    """That trial, or else the winner on validation: a ladder's last pick, or the leader."""
-    if number is not None:
-        entry = Entry(revision, find_trial(revision, number))
-    else:
-        board = build_leaderboard([revision], top=1)
-        leaders = winners(board.entries, board.tables)
-        if len(leaders) != 1:
-            why = "its hubs have different validation photos" if leaders else "no trial has a score"
-            raise InputError(f"{revision} has no winner, as {why}. Choose with --trial.")
-        (entry,) = leaders
+def choose_entry(revision: Revision, number: int | None) -> tuple[Entry, list[str]]:
+    """Return that trial, or else the winner on validation, with what should be said about the choice."""
+    entry, cautions = (
+        _winner(revision) if number is None else (Entry(revision, find_trial(revision, number)), [])
+    )
+    trial = entry.trial
     if not entry.completed:
-        trial = entry.trial
         raise InputError(
             f"Trial {trial.number} has no weights: its status is {trial.status}. Choose another."
         )
-    return entry
+    if entry.damaged:
+        raise Damaged(
+            f"{revision}: a run's record in trial {trial.number} is missing or damaged. {MENDED_BY_LAUNCH}"
+        )
+    return entry, cautions
 
 
-def export_model(entry: Entry, folder: Path, force: bool = False) -> None:
+def _winner(revision: Revision) -> tuple[Entry, list[str]]:
+    """Return a ladder's last pick, or else the leader."""
+    board = build_leaderboard([revision], top=1)
+    (sweep,), (losses,) = board.sweeps, board.losses
+    if losses.trials or losses.unlisted_finalists or (losses.state and revision.record.strategy == "ladder"):
+        raise Damaged(" ".join([*damage_notes(board), "Until then, choose a trial with --trial."]))
+    leaders = winners(board.entries, board.tables)
+    if len(leaders) != 1:
+        why = "its hubs have different validation photos" if leaders else "no trial has a score"
+        raise InputError(f"{revision} has no winner, as {why}. Choose with --trial.")
+    is_final = is_whole(sweep) and all(entry.trial.status != "failed" for entry in sweep.entries.values())
+    unfinished = [] if is_final else [f"{progress_text(sweep)} This is only its best so far."]
+    return leaders[0], unfinished + damage_notes(board)
+
+
+def export_model(entry: Entry, folder: Path, force: bool = False) -> Manifest:
     """Write the trial's first run. Taking its best would make the card's validation score too high."""
-    write_folder(folder, _files(entry), force)
-
-
-def _files(entry: Entry) -> dict[str, bytes]:
     store, run = entry.revision.store, entry.runs[0]
-    spec = parse(HubSpec, read_hub(store, run.hub).spec)
-    weights = store.read(run.file("weights.safetensors"))
-    plugins = [read_plugin(store, digest) for digest in run.plugins]
+    weights = read_run_file(store, run, "weights.safetensors")
+    try:
+        hub = read_hub(store, run.hub)
+        plugins = [read_plugin(store, digest) for digest in run.plugins]
+    except MissingKey as error:
+        raise MissingKey(f"{error} {MENDED_BY_LAUNCH}") from None
+    spec = parse(HubSpec, hub.spec)
     manifest = Manifest(
-        config=config_without_paths(run.config),
-        recipe=resolved(spec.steps),
+        config=config_without_paths(run.config | {"init_from": entry.trial.config.get("init_from")}),
+        recipe=resolved(as_built(spec.steps, hub.any_surround)),
         size=spec.size,
         classes=spec.classes,
         thresholds=run.thresholds,
         plugins={plugin.entry: plugin.digest for plugin in plugins},
         weights_sha256=hashlib.sha256(weights).hexdigest(),
-        warnings=tuple(hub_warnings([entry.hub])),
+        warnings=tuple(model_warnings(entry)),
     )
-    return {
+    files = {
         WEIGHTS: weights,
         MANIFEST: manifest.model_dump_json(indent=2).encode(),
         CARD: model_card(entry, manifest).encode(),
@@ -70,3 +87,5 @@ def _files(entry: Entry) -> dict[str, bytes]:
             for name, text in plugin.files.items()
         },
     }
+    write_folder(folder, files, force)
+    return manifest

@@ -6,10 +6,12 @@ from typing import Literal
 
 from drsweep.metrics import available_metrics
 from drsweep.results.axes import varying
-from drsweep.results.comparisons import Comparison
+from drsweep.results.comparisons import Comparison, Profile
+from drsweep.results.damage import Losses
 from drsweep.results.entries import Entry, Split, Sweep
 from drsweep.results.statistics import Estimate
 from drsweep.results.switches import Switch
+from drsweep.results.weaknesses import below_majority
 from drsweep.store.evaluations import Evaluation
 from drsweep.store.records import Scores
 from drsweep.store.sweeps import SweepHub
@@ -26,6 +28,8 @@ class External:
     estimate: Estimate | None
     """Of the first objective."""
     comparison: Comparison | None
+    profile: Profile | None
+    """None if its predictions on that dataset are lost."""
 
 
 @dataclass
@@ -36,8 +40,36 @@ class Row:
     """Of its own score in the first objective. Empty for a trial without one."""
     comparisons: dict[Split, Comparison] = field(default_factory=dict)
     """With the table's reference. Empty for the reference itself, and for a trial without a score."""
-    by_source: dict[Split, dict[str, float | None]] = field(default_factory=dict)
+    profiles: dict[Split, Profile | None] = field(default_factory=dict)
     external: dict[str, External] = field(default_factory=dict)
+
+    @property
+    def damaged(self) -> bool:
+        """Whether the trial is completed, but the record or the predictions of one of its runs are lost."""
+        return self.entry.completed and not all(self.profiles.values())
+
+    def score(self, split: Split, metric: str) -> float | None:
+        """Return the mean over the runs. What the trial is ranked by outlasts their records."""
+        if self.entry.damaged and split == "val":
+            return self.entry.trial.scores.get(metric)
+        return self.entry.mean(split, metric)
+
+    def by_source(self, split: Split) -> dict[str, float | None]:
+        return profile.by_source if (profile := self.profiles[split]) else {}
+
+    def rarely_predicted(self, split: Split) -> list[str]:
+        return profile.rarely_predicted if (profile := self.profiles[split]) else []
+
+    def below_majority(self, split: Split, objective: str) -> list[str]:
+        """Return which of the objective and the accuracy are worse than the majority line's."""
+        hub = self.entry.revision.record.hubs[self.entry.trial.hub]
+        scores = {metric: self.score(split, metric) for metric in (objective, "accuracy")}
+        return below_majority(scores, hub.majority_val if split == "val" else hub.majority_test)
+
+    @property
+    def precisions(self) -> list[str]:
+        """The number formats that its runs were trained in, which depend on their devices."""
+        return sorted({name for run in self.entry.runs if (name := run.provenance.get("precision"))})
 
 
 @dataclass
@@ -56,9 +88,10 @@ class Table:
     reference: Entry | None
     pick: Entry | None = None
     pinned: bool = False
-    hidden: int = 0
-    """Trials that --top leaves out."""
+    hidden: tuple[Entry, ...] = ()
+    """Trials that --top leaves out. They still count in the floor and in Holm's correction."""
     effects: list[Effect] = field(default_factory=list)
+    effects_skipped: bool = False
 
     @cached_property
     def axes(self) -> list[str]:
@@ -95,6 +128,8 @@ class Leaderboard:
     entries: list[Entry]
     """Best first, within each group that has the same validation photos."""
     tables: list[Table]
+    losses: list[Losses]
+    """Of each sweep."""
 
     @property
     def metric(self) -> str:

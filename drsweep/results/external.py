@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from drsweep.metrics import mean_score
 from drsweep.results.board import External, Table
-from drsweep.results.comparisons import Evidence, judge
+from drsweep.results.comparisons import Evidence
 from drsweep.results.entries import Entry
 from drsweep.store.evaluations import Evaluation, evaluations_of
 from drsweep.store.predictions import Predictions, predictions_at
@@ -23,16 +23,21 @@ class _ExternalEvidence(Evidence):
         keys = map(self.evaluations[entry].predictions_key, entry.trial.runs)
         return [predictions_at(entry.revision.store, key, "test") for key in keys]
 
+    def run_scores(self, entry: Entry) -> list[float | None]:
+        return [self.evaluations[entry].scores[run].get(self.metric) for run in entry.trial.runs]
+
 
 def add_external_scores(tables: Sequence[Table], revisions: Sequence[Revision], metric: str) -> None:
     stored = {str(revision): evaluations_of(revision) for revision in revisions}
-    entries = [row.entry for table in tables for row in table.rows if row.entry.completed]
+    entries = [row.entry for table in tables for row in table.rows] + [e for t in tables for e in t.hidden]
     for name in sorted({evaluation.name for each in stored.values() for evaluation in each}):
         scored = {
             entry: evaluation
             for entry in entries
             for evaluation in stored[str(entry.revision)]
-            if evaluation.name == name and set(entry.trial.runs) <= evaluation.scores.keys()
+            if evaluation.name == name
+            and entry.completed
+            and set(entry.trial.runs) <= evaluation.scores.keys()
         }
         evidence = _ExternalEvidence(metric, "test", evaluations=scored)
         for table in tables:
@@ -41,14 +46,14 @@ def add_external_scores(tables: Sequence[Table], revisions: Sequence[Revision], 
 
 def _add_to(table: Table, evidence: _ExternalEvidence) -> None:
     rows = [row for row in table.rows if row.entry in evidence.evaluations]
-    others = [row.entry for row in rows if row.entry is not table.reference]
-    compared = {}
+    shown, hidden = [row.entry for row in rows], [e for e in table.hidden if e in evidence.evaluations]
+    floor, compared = evidence.seed_floor(shown + hidden), {}
     if table.reference and table.reference in evidence.evaluations:
-        found = evidence.differences(others, table.reference)
-        compared = dict(zip(others, judge([found[entry] for entry in others], evidence.metric), strict=True))
-    estimates = evidence.scores([row.entry for row in rows])
+        compared = evidence.differences(shown, hidden, table.reference, floor)
     for row in rows:
-        evaluation, estimate = evidence.evaluations[row.entry], estimates[row.entry]
-        runs = [evaluation.scores[run] for run in row.entry.trial.runs]
+        entry, evaluation = row.entry, evidence.evaluations[row.entry]
+        runs = [evaluation.scores[run] for run in entry.trial.runs]
         scores = {name: mean_score(run[name] for run in runs) for name in runs[0]}
-        row.external[evaluation.name] = External(evaluation, scores, estimate, compared.get(row.entry))
+        row.external[evaluation.name] = External(
+            evaluation, scores, evidence.score(entry, floor), compared.get(entry), evidence.profile(entry)
+        )

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from drsweep.metrics import COSTS, higher_is_better
-from drsweep.results import wording
+from drsweep.results import notes, wording
 from drsweep.results.axes import flatten, short_names, value_text
 from drsweep.results.board import Leaderboard, Row, Table
 from drsweep.results.comparisons import Comparison
 from drsweep.results.entries import Split
 from drsweep.results.layout import Column, Grid, Topic, width_of
-from drsweep.results.wording import metric_name, one_line, score_text
+from drsweep.results.wording import metric_name, score_text
+from drsweep.text import one_line
 
 _KEYS_ACROSS = 48
 
@@ -48,7 +49,7 @@ class _TrialGrid:
             origin=one_line(wording.origin(self.table)),
             columns=[column for column in columns if any(column.cells)],
             baselines=len(self.baselines),
-            notes=[one_line(note) for note in wording.table_notes(self.board, self.table)],
+            notes=[one_line(note) for note in notes.table_notes(self.board, self.table)],
         )
 
     def _column(self, topic: Topic, header: str, cells: Sequence[str], numeric: bool = False) -> Column:
@@ -85,7 +86,7 @@ class _TrialGrid:
         return [*columns, remarks]
 
     def _score(self, split: Split, metric: str) -> Column:
-        means = [entry.mean(split, metric) for entry in self.entries]
+        means = [row.score(split, metric) for row in self.table.rows]
         with_spread = metric in self.board.objectives
         cells = [
             score_text(mean, entry.spread(split, metric) if with_spread else None) if entry.completed else ""
@@ -107,6 +108,8 @@ class _TrialGrid:
             status: not entry.completed,
             "Pareto": entry.pareto,
             "upscaled": entry.upscaled,
+            "damaged": row.damaged,
+            **dict.fromkeys(notes.marks(self.board, row), True),
         }
         return ", ".join(remark for remark, applies in remarks.items() if applies)
 
@@ -156,7 +159,7 @@ class _TrialGrid:
 
     def _sources(self) -> list[Column]:
         split, metric = self.board.split, metric_name(self.board.metric)
-        scores = [row.by_source[split] for row in self.table.rows]
+        scores = [row.by_source(split) for row in self.table.rows]
         columns = []
         for source in dict.fromkeys(source for each in scores for source in each):
             cells = [score_text(each[source]) if source in each else "" for each in scores]
@@ -201,5 +204,5 @@ def _effects_grid(board: Leaderboard, table: Table) -> Grid:
         origin=one_line(wording.origin(table)),
         columns=[column for column in columns if any(column.cells)],
         baselines=0,
-        notes=[note, *wording.comparison_notes(board, found)],
+        notes=[note, *notes.comparison_notes(board, table, found)],
     )

@@ -1,12 +1,13 @@
 """From a store's records to ranked and compared tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from drsweep.errors import InputError
 from drsweep.metrics import COSTS, available_metrics
 from drsweep.results.board import Effect, Leaderboard, Row, Table
-from drsweep.results.comparisons import Comparison, Evidence, judge
+from drsweep.results.comparisons import Evidence, judge
+from drsweep.results.damage import find_losses
 from drsweep.results.entries import Entry, Split, Sweep, comparable_groups, read_sweep
 from drsweep.results.external import add_external_scores
 from drsweep.results.privacy import label_without_paths
@@ -15,30 +16,44 @@ from drsweep.results.switches import find_switches
 from drsweep.store.sweeps import Revision, Study
 
 # Main effects read the predictions of every run, which --top is meant to spare a large sweep.
-MAX_RUNS_FOR_EFFECTS_UNDER_TOP = 400
+MAX_RUNS_FOR_EFFECTS_UNDER_TOP = 1_000
 
 
 def build_leaderboard(
-    revisions: Sequence[Revision], *, test: bool = False, top: int | None = None
+    revisions: Sequence[Revision], *, test: bool = False, top: int | None = None, all_effects: bool = False
 ) -> Leaderboard:
-    """One sweep gives a table for each of its studies. Several give one, ranked by the first's objective."""
+    """One sweep gives a table for each of its studies. Several give one, ranked by the first's objective.
+
+    `top` changes no number. Unless `test` or `all_effects` is set, it spares a large grid its main effects.
+    """
     sweeps = [read_sweep(revision) for revision in {str(each): each for each in revisions}.values()]
     objectives = revisions[0].record.objectives
     _check_objectives(revisions, objectives)
     entries = [entry for sweep in sweeps for entry in sweep.entries.values()]
     groups = [rank(group, objectives) for group in comparable_groups(entries)]
-    order = {entry: index for index, entry in enumerate(entries)}
-    tables = [_cut(table, top, order) for table in _tables(sweeps, groups)]
+    losses = [find_losses(sweep) for sweep in sweeps]
+    splits: tuple[Split, ...] = ("val", "test") if test else ("val",)
+    ranked = [entry for group in groups for entry in group]
+    whole = _tables(sweeps, groups, losses[0].trials)
+    board = cut(Leaderboard(sweeps, objectives, splits, ranked, whole, losses), top)
+    tables = board.tables
     if len(sweeps) == 1 and revisions[0].record.strategy == "grid":
         cells = [entry for entry in entries if entry.trial.confirms is None]
-        _add_effects([table for table in tables if table.kind == "ranking"], cells)
-    splits: tuple[Split, ...] = ("val", "test") if test else ("val",)
+        _add_effects([table for table in tables if table.kind == "ranking"], cells, test or all_effects)
     for split in splits:
         evidence = Evidence(objectives[0], split)
         for table in tables:
             _compare(table, evidence)
     add_external_scores(tables, revisions, objectives[0])
-    return Leaderboard(sweeps, objectives, splits, [each for group in groups for each in group[:top]], tables)
+    return board
+
+
+def cut(board: Leaderboard, top: int | None) -> Leaderboard:
+    """Keep each table's `top` best rows, with its reference and its pick."""
+    if top is None:
+        return board
+    entries = [entry for group in comparable_groups(board.entries) for entry in group[:top]]
+    return replace(board, entries=entries, tables=[_cut(table, top, board.sweeps) for table in board.tables])
 
 
 def _check_objectives(revisions: Sequence[Revision], objectives: Sequence[str]) -> None:
@@ -51,13 +66,13 @@ def _check_objectives(revisions: Sequence[Revision], objectives: Sequence[str]) 
                 )
 
 
-def _tables(sweeps: Sequence[Sweep], groups: Sequence[Sequence[Entry]]) -> list[Table]:
+def _tables(sweeps: Sequence[Sweep], groups: Sequence[Sequence[Entry]], lost: Collection[int]) -> list[Table]:
     tables: list[Table] = []
     labels: dict[Entry, str] = {}
     for sweep in sweeps:
         for study in sweep.studies:
             if len(sweeps) == 1:
-                tables += _study_tables(sweep, study)
+                tables += _study_tables(sweep, study, lost)
             elif study.kind != "ladder":  # whose labels mean nothing outside their study
                 labels |= _labels(sweep, study)
     placed = {row.entry for table in tables for row in table.rows}
@@ -70,7 +85,7 @@ def _tables(sweeps: Sequence[Sweep], groups: Sequence[Sequence[Entry]]) -> list[
     return tables
 
 
-def _study_tables(sweep: Sweep, study: Study) -> list[Table]:
+def _study_tables(sweep: Sweep, study: Study, lost: Collection[int]) -> list[Table]:
     labels = _labels(sweep, study)
     tables = []
     for group in comparable_groups(labels):
@@ -79,7 +94,8 @@ def _study_tables(sweep: Sweep, study: Study) -> list[Table]:
         numbered: dict[int | None, Entry] = {entry.trial.number: entry for entry in group}
         rows = [Row(entry, labels[entry]) for entry in group]
         reference = numbered.get(study.reference)
-        if reference is None or reference.trial.status in ("diverged", "infeasible"):
+        is_elsewhere = reference is None and study.reference not in lost
+        if is_elsewhere or (reference and reference.trial.status in ("diverged", "infeasible")):
             reference = _leader(group)  # the stated one will never have a score
         tables.append(Table(study.kind, study.title, rows, reference, numbered.get(study.pick), study.pinned))
     return tables
@@ -101,39 +117,37 @@ def _leader(entries: Sequence[Entry]) -> Entry | None:
     return best if best.rank else None
 
 
-def _cut(table: Table, top: int | None, order: Mapping[Entry, int]) -> Table:
-    if top is None:
-        return table
-    best = sorted((row.entry for row in table.rows), key=lambda entry: (_place(entry), order[entry]))
+def _cut(table: Table, top: int, sweeps: Sequence[Sweep]) -> Table:
+    order = {id(sweep.revision): index for index, sweep in enumerate(sweeps)}
+    entries = [row.entry for row in table.rows]
+    best = sorted(entries, key=lambda entry: (_place(entry), order[id(entry.revision)], entry.trial.number))
     kept = {table.reference, table.pick, *best[:top]}
-    rows = [row for row in table.rows if row.entry in kept]
-    return replace(table, rows=rows, hidden=len(table.rows) - len(rows))
+    hidden = (*table.hidden, *(entry for entry in entries if entry not in kept))
+    return replace(table, rows=[row for row in table.rows if row.entry in kept], hidden=hidden)
 
 
-def _add_effects(tables: Sequence[Table], entries: Sequence[Entry]) -> None:
+def _add_effects(tables: Sequence[Table], entries: Sequence[Entry], however_many: bool) -> None:
     for table in tables:
         photos = table.hubs[0].summary.val_digest
         cells = [entry for entry in entries if entry.hub.val_digest == photos]
-        if not table.hidden or sum(len(cell.trial.runs) for cell in cells) <= MAX_RUNS_FOR_EFFECTS_UNDER_TOP:
+        is_large = sum(len(cell.trial.runs) for cell in cells) > MAX_RUNS_FOR_EFFECTS_UNDER_TOP
+        table.effects_skipped = is_large and bool(table.hidden) and not however_many
+        if not table.effects_skipped:
             table.effects = [Effect(switch) for switch in find_switches(cells)]
 
 
 def _compare(table: Table, evidence: Evidence) -> None:
     split, reference = evidence.split, table.reference
-    scores = evidence.scores([row.entry for row in table.rows if row.entry.rank])
+    shown, hidden = [row.entry for row in table.rows if row.entry.rank], [e for e in table.hidden if e.rank]
+    floor = evidence.seed_floor(shown + hidden)
+    found = evidence.differences(shown, hidden, reference, floor) if reference and reference.rank else {}
     for row in table.rows:
-        row.by_source[split] = evidence.by_source(row.entry)
+        row.profiles[split] = evidence.profile(row.entry)
         if row.entry.rank:
-            row.estimates[split] = scores[row.entry]
-    if reference and reference.rank:
-        rows = [row for row in table.rows if row.entry.rank and row.entry is not reference]
-        found = evidence.differences([row.entry for row in rows], reference)
-        _record(rows, [found[row.entry] for row in rows], evidence)
-    _record(table.effects, [evidence.contrast(each.switch.weights()) for each in table.effects], evidence)
-
-
-def _record(lines: Sequence[Row | Effect], found: Sequence[Comparison], evidence: Evidence) -> None:
-    if evidence.split == "test":
-        found = judge(found, evidence.metric)
-    for line, comparison in zip(lines, found, strict=True):
-        line.comparisons[evidence.split] = comparison
+            row.estimates[split] = evidence.score(row.entry, floor)
+        if row.entry in found:
+            row.comparisons[split] = found[row.entry]
+    effects = [evidence.contrast(effect.switch.weights()) for effect in table.effects]
+    judged = judge(effects, evidence.metric) if split == "test" else effects
+    for effect, comparison in zip(table.effects, judged, strict=True):
+        effect.comparisons[split] = comparison

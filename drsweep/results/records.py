@@ -31,8 +31,8 @@ def trial_records(board: Leaderboard) -> list[Json]:
             **_scores(board, places[entry][0][1]),
             **_external(board, places[entry][0][1]),
             **_costs(entry),
-            **_remarks(entry),
-            **{f"{split}_by_source": places[entry][0][1].by_source[split] for split in board.splits},
+            **_remarks(board, places[entry][0][1]),
+            **{f"{split}_by_source": places[entry][0][1].by_source(split) for split in board.splits},
             "tables": [_place(table, row) | _comparisons(board, row) for table, row in places[entry]],
         }
         for entry in board.entries
@@ -94,9 +94,9 @@ def _row_record(board: Leaderboard, table: Table, row: Row, axes: list[str]) -> 
         **{
             f"{split}_{board.metric}.{source}": score
             for split in board.splits
-            for source, score in row.by_source[split].items()
+            for source, score in row.by_source(split).items()
         },
-        **_remarks(entry),
+        **_remarks(board, row),
         "seeds": " ".join(map(str, entry.trial.seeds)),
         "runs": " ".join(entry.trial.runs),
     }
@@ -121,7 +121,7 @@ def _scores(board: Leaderboard, row: Row) -> Json:
     entry, scores = row.entry, {}
     for split in board.splits:
         for metric in available_metrics(entry.hub.classes):
-            scores[f"{split}_{metric}"] = entry.mean(split, metric)
+            scores[f"{split}_{metric}"] = row.score(split, metric)
             if metric in board.objectives:
                 scores[f"{split}_{metric}_sd"] = entry.spread(split, metric)
         scores |= _bounds(f"{split}_{board.metric}", row.estimates.get(split))
@@ -139,7 +139,8 @@ def _external(board: Leaderboard, row: Row) -> Json:
         own |= {
             key.removeprefix("test_"): value for key, value in _comparison("test", each.comparison).items()
         }
-        own |= {"photos": each.evaluation.photos, "left_out": each.evaluation.left_out}
+        left_out = each.evaluation.left_out + sum(each.evaluation.unused.values())
+        own |= {"photos": each.evaluation.photos, "left_out": left_out}
         values |= {f"on_{name}_{key}": value for key, value in own.items()}
     return values
 
@@ -154,8 +155,18 @@ def _costs(entry: Entry) -> Json:
     }
 
 
-def _remarks(entry: Entry) -> Json:
+def _remarks(board: Leaderboard, row: Row) -> Json:
+    entry = row.entry
+    weaknesses: Json = {}
+    for split in board.splits:
+        below, is_read = row.below_majority(split, board.metric), row.profiles[split] is not None
+        weaknesses[f"{split}_below_majority"] = bool(below) if below or entry.runs else None
+        weaknesses[f"{split}_rarely_predicted"] = row.rarely_predicted(split) if is_read else None
     return {
+        **weaknesses,
+        "damaged": row.damaged,
+        "precision": " ".join(row.precisions) or None,
+        "init_from": entry.config.get("init_from"),
         **_hub(entry.hub),
         "folds": entry.hub.folds,
         "upscaled": entry.upscaled,

@@ -61,19 +61,7 @@ class Bootstrap:
         return Sample(seeds=scores[:, 0], resamples=scores[:, 1:].mean(0))
 
 
-def own_scores(samples: Sequence[Sample], patients: Sequence[int]) -> list[Estimate | None]:
-    """Each of a table's rows by itself. Rows may be scored on different photos."""
-    floor = typical_seed_variance(samples)
-    return [contrast([(1, sample)], count, floor) for sample, count in zip(samples, patients, strict=True)]
-
-
-def differences(samples: Sequence[Sample], reference: Sample, patients: int) -> list[Estimate | None]:
-    """Each of a table's rows minus its reference."""
-    floor = typical_seed_variance([reference, *samples])
-    return [contrast([(1, sample), (-1, reference)], patients, floor) for sample in samples]
-
-
-def typical_seed_variance(samples: Sequence[Sample]) -> float:
+def typical_seed_variance(seed_scores: Sequence[Floats]) -> float:
     """The mean of the configs' variances between seeds, unless a few unstable configs have raised it.
 
     Three seeds often agree by chance, and a table's leader is the config whose seeds were luckiest. Taken
@@ -81,7 +69,7 @@ def typical_seed_variance(samples: Sequence[Sample]) -> float:
     """
     from scipy.special import chdtri
 
-    repeated = [each.seeds for each in samples if len(each.seeds) > 1 and not np.isnan(each.seeds).any()]
+    repeated = [seeds for seeds in seed_scores if len(seeds) > 1 and not np.isnan(seeds).any()]
     if not repeated:
         return 0.0
     variances, freedoms = np.array([(seeds.var(ddof=1), len(seeds) - 1) for seeds in repeated]).T

@@ -11,7 +11,7 @@ from rich.style import Style
 from drsweep.results.board import Leaderboard
 from drsweep.results.grids import grids
 from drsweep.results.layout import GAP, Column, Grid, has_content, panels, shared_notes
-from drsweep.results.wording import summary
+from drsweep.results.summary import damage_notes, summary
 
 _GAP = " " * GAP
 _BOLD = Style(bold=True)
@@ -33,6 +33,7 @@ def _lines(board: Leaderboard, width: int) -> Iterator[Line]:
     tables = grids(board)
     shared = shared_notes(tables)
     yield from _wrapped(summary(board), width)
+    yield from _wrapped(damage_notes(board), width, _BOLD)
     for grid in tables:
         yield []
         yield from _wrapped([f"{grid.title}: {grid.origin}"], width, _BOLD)

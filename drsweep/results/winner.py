@@ -18,3 +18,8 @@ def winners(entries: Sequence[Entry], tables: Sequence[Table]) -> list[Entry]:
     if steps := ladder_steps(tables):
         return [steps[-1][1].entry]
     return [entry for entry in entries if entry.rank == 1]
+
+
+def row_of(entry: Entry, tables: Sequence[Table]) -> Row:
+    """Return the trial's first row. A winner has one under any `--top`."""
+    return next(row for table in tables for row in table.rows if row.entry is entry)

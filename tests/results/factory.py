@@ -4,11 +4,13 @@ import json
 import zlib
 
 import numpy as np
+from safetensors.numpy import save
 
 from drsweep.classes import DR_GRADES
 from drsweep.digest import digest
 from drsweep.metrics import available_metrics, majority_scores, weighted_scores
-from drsweep.store.hubs import HubSummary
+from drsweep.store.evaluations import Evaluation
+from drsweep.store.hubs import HubRecord, HubSummary, hub_key
 from drsweep.store.predictions import Predictions, encode_predictions
 from drsweep.store.records import now
 from drsweep.store.runs import Cost, EpochRecord, History, RunRecord, find_run, run_key
@@ -25,9 +27,18 @@ BASE = {
 
 class Hub:
     def __init__(
-        self, name="eyes", photos=120, sources=("north",), split_seed=0, test_labels=None, **summary
+        self,
+        name="eyes",
+        photos=120,
+        sources=("north",),
+        split_seed=0,
+        test_labels=None,
+        unnamed=0,
+        **summary,
     ):
         generator = np.random.default_rng(split_seed)
+        self.unnamed = unnamed  # how many photos of each split have no patient
+        self.answers = {}  # by split, a function that changes what its graders answer
         self.classes = summary.pop("classes", DR_GRADES)
         self.grades = {split: generator.integers(len(self.classes), size=photos) for split in ("val", "test")}
         self.labels = self.grades | (
@@ -60,12 +71,14 @@ class Hub:
             size=len(grades)
         )
         chances = np.exp(-np.abs(seen[:, None] - np.arange(len(self.classes))))
+        photos = [f"secret-photo-{split}-{index}" for index in range(len(grades))]
+        patients = [f"secret-patient-{split}-{index // 2}" for index in range(len(grades))]
         return Predictions(
-            photo=np.array([f"secret-photo-{split}-{index}" for index in range(len(grades))]),
-            patient=np.array([f"secret-patient-{split}-{index // 2}" for index in range(len(grades))]),
+            photo=np.array(photos),
+            patient=np.array(photos[: self.unnamed] + patients[self.unnamed :]),
             source=self.source,
             label=self.labels[split],
-            predicted=chances.argmax(1),
+            predicted=self.answers.get(split, np.asarray)(chances.argmax(1)),
             probabilities=(chances / chances.sum(1, keepdims=True)).astype(np.float32),
         )
 
@@ -89,7 +102,12 @@ class Sweep:
             hubs={hub.summary.fingerprint: hub.record for hub in self.hubs},
         )
         self.revision = open_revision(store, record)
-        self.trials, self.studies = [], []
+        for hub in self.hubs:
+            spec = {"name": hub.summary.name, "sources": [{"name": "phantom"}], "size": hub.summary.size}
+            HubRecord(summary=hub.summary, spec=spec, shards=()).write(
+                store, hub_key(hub.summary.fingerprint)
+            )
+        self.trials, self.studies, self.precision = [], [], "float32"
         self.save()
 
     def add(self, changes=None, error=1.0, seeds=(0,), status="completed", hub=None, parameters=1000, **more):
@@ -133,7 +151,7 @@ class Sweep:
         self.studies.append(Study(kind=kind, title=title, rows=rows, reference=reference, **more))
         self.save()
 
-    def save(self, phase="finished", planned=None):
+    def save(self, phase="finished", planned=None, **more):
         state = SweepState(
             launched=now(),
             command=f"drsweep launch {self.revision.record.name}.yaml --set base.epochs=4",
@@ -141,6 +159,7 @@ class Sweep:
             planned_trials=planned or len(self.trials),
             phase=phase,
             studies=self.studies,
+            **{"trial_count": len(self.trials)} | more,
         )
         self.revision.save_state(state)
 
@@ -176,15 +195,35 @@ class Sweep:
             thresholds=None,
             cost=cost,
             train_seconds=6.0 + seed,
-            provenance={"node": "secret-node", "cache": "/home/secret/cache"},
+            provenance={"node": "secret-node", "cache": "/home/secret/cache", "precision": self.precision},
             finished=now(),
         )
         History(epochs=epochs, node="secret-node", written=now()).write(
             self.store, record.file("history.json")
         )
         self.store.write(record.file("predictions.parquet"), encode_predictions(splits))
+        self.store.write(record.file("log.txt"), b"2026-01-01 00:00:00 started\n")
+        self.store.write(record.file("weights.safetensors"), save({run: np.zeros(50, dtype=np.float32)}))
         record.create(self.store, run_key(run))
         return record
+
+    def evaluate(self, other, **counts):
+        """Scores every completed trial on another hub, less well as the trial's number grows."""
+        digest_ = other.summary.test_digest
+        evaluation = Evaluation(
+            **{"left_out": 0} | counts,
+            name=other.summary.name,
+            synthetic=False,
+            digest=digest_,
+            photos=len(other.source),
+            scores={},
+        )
+        for trial in self.trials:
+            for run in trial.runs if trial.status == "completed" else ():
+                predictions = other.predict("test", 0.5 + 0.4 * trial.number, run)
+                evaluation.scores[run] = other.scores(predictions)
+                self.store.write(evaluation.predictions_key(run), encode_predictions({"test": predictions}))
+        evaluation.save(self.revision)
 
 
 def _curve(best):

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from drsweep.store.runs import run_key
 from tests.results import factory
 from tests.results.factory import Hub, Sweep
 
@@ -78,17 +77,6 @@ def test_bad_input_gets_a_message_and_writes_nothing(
     assert (finished.code, finished.out) == (2, "")
     assert message in finished.err
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
-
-
-def test_a_damaged_store_is_named_and_an_older_export_survives(store, drsweep, tmp_path):
-    sweep = factory.ablation(store)
-    run = sweep.trials[0].runs[0]
-    (tmp_path / "old.csv").write_text("kept")
-    for key in (f"runs/{run}/first/predictions.parquet", run_key(run)):
-        store.write(key, b"half")
-        finished = drsweep("leaderboard", "--store", store, "--output", tmp_path / "old.csv", "--force")
-        assert (finished.code, f"{key} is damaged" in finished.err) == (1, True)
-    assert (tmp_path / "old.csv").read_text() == "kept"
 
 
 def test_it_loads_none_of_the_slow_libraries(sweeps):

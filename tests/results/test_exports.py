@@ -64,7 +64,7 @@ def test_each_format_names_its_origin_and_caveats_and_holds_no_ids_or_paths(stor
     text = text_of(build_leaderboard([sweep.revision], test=True), format)
     for word in ("cct@1", "drawn", "synthetic", "leaky", "upscaled"):
         assert word in text
-    assert ("majority" in text) == (format != "json")
+    assert ("majority" in text.replace("below_majority", "")) == (format != "json")
     assert "secret" not in text
 
 

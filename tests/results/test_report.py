@@ -72,7 +72,7 @@ def test_names_stay_text_in_the_page_and_in_its_figures(store, report):
 
 def test_a_sweep_with_nothing_finished_still_gets_a_report(store, report):
     sweep = Sweep(store)
-    assert "There are no trials yet." in report(store)[0]
+    assert "There are no trials to show." in report(store)[0]
     sweep.add(status="failed", reason="Out of memory.")
     page, figures = report(store)
     assert ("There is no winner" in page, "Out of memory." in page, figures) == (True, True, {})

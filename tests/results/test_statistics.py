@@ -13,9 +13,7 @@ from drsweep.results.statistics import (
     Estimate,
     Sample,
     contrast,
-    differences,
     holm,
-    own_scores,
     typical_seed_variance,
 )
 from drsweep.store.predictions import Predictions
@@ -29,7 +27,7 @@ def accuracy_difference(patient, right_a, right_b):
     label = np.zeros(len(patient), dtype=np.int64)
     bootstrap = Bootstrap(patient, DR_GRADES, "accuracy")
     runs = [Predictions(patient, patient, patient, label, 1 - right, None) for right in (right_a, right_b)]
-    return differences([bootstrap.sample(runs[:1])], bootstrap.sample(runs[1:]), bootstrap.patients)[0]
+    return contrast([(1, bootstrap.sample(runs[:1])), (-1, bootstrap.sample(runs[1:]))], bootstrap.patients)
 
 
 def test_without_photo_noise_it_is_welchs_test():
@@ -67,15 +65,16 @@ def test_seeds_that_agree_by_chance_get_the_tables_typical_spread():
     lucky, steady = seeds_alone(0.750, 0.751, 0.752), seeds_alone(0.700, 0.701, 0.702)
     usual = [seeds_alone(0.66, 0.70, 0.74)] * 3
     assert contrast([(1, steady), (-1, lucky)], patients=100).p < 0.001
-    assert differences([steady, *usual], lucky, patients=100)[0].p > 0.05
-    alone, in_its_table = own_scores([lucky], [100])[0], own_scores([lucky, *usual], [100] * 4)[0]
+    floor = typical_seed_variance([each.seeds for each in (lucky, steady, *usual)])
+    assert contrast([(1, steady), (-1, lucky)], 100, floor).p > 0.05
+    alone, in_its_table = contrast([(1, lucky)], 100), contrast([(1, lucky)], 100, floor)
     assert alone.low > 0.74
     assert in_its_table.low < 0.70
 
 
 def test_one_unstable_config_does_not_widen_every_interval():
     samples = [seeds_alone(0.69, 0.70, 0.71)] * 4 + [seeds_alone(0.0, 0.7, 0.7)]
-    assert typical_seed_variance(samples) < 2 * 0.01**2
+    assert typical_seed_variance([each.seeds for each in samples]) < 2 * 0.01**2
 
 
 def test_holm_on_a_worked_example():

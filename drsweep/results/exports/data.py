@@ -10,11 +10,13 @@ import pyarrow.parquet as pq
 
 from drsweep.results.board import Leaderboard
 from drsweep.results.records import table_records, trial_records
-from drsweep.results.wording import one_line
+from drsweep.text import CONTROL, one_line
 
 
 def as_json(board: Leaderboard) -> bytes:
-    return (json.dumps(trial_records(board), indent=2, ensure_ascii=False) + "\n").encode()
+    lines = json.dumps(trial_records(board), indent=2, ensure_ascii=False).split("\n")
+    # `json` leaves some control characters as they are, and this may be printed to a terminal.
+    return "".join(CONTROL.sub(lambda raw: json.dumps(raw[0])[1:-1], line) + "\n" for line in lines).encode()
 
 
 def as_csv(board: Leaderboard) -> bytes:

@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from drsweep.results.board import Leaderboard
 from drsweep.results.grids import grids
 from drsweep.results.layout import Column, Grid, has_content, panels
-from drsweep.results.wording import summary
+from drsweep.results.summary import damage_notes, summary
 
 # What fits on a page. Beyond these, a table goes on in a second block or a second float.
 _CHARACTERS_ACROSS = 160
@@ -46,8 +47,9 @@ _IN_ANY_FONT = _ACCENTED + _ACCENTED.upper() + "–—‘’“”…"
 
 
 def as_latex(board: Leaderboard) -> bytes:
-    blocks = ["\n".join([*(f"% {line}" for line in summary(board)), _OPENING])]
-    for grid in grids(board):
+    damage = damage_notes(board)
+    blocks = ["\n".join([*(f"% {line}" for line in summary(board) + damage), _OPENING])]
+    for grid in (replace(each, notes=damage + each.notes) for each in grids(board)):
         parts = panels(grid, _CHARACTERS_ACROSS)
         rows = range(grid.height - grid.baselines)
         step = max(1, _LINES_DOWN // len(parts) - 3)

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from drsweep.results.board import Leaderboard
 from drsweep.results.grids import grids
 from drsweep.results.layout import Column, Grid
-from drsweep.results.wording import summary
+from drsweep.results.summary import damage_notes, summary
+from drsweep.text import one_line
 
 # What is harmless where it stands is left alone, so that the file reads well as text too.
 _MARKUP = re.compile(r"[\\`*|<>&~$#]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 
 
 def as_markdown(board: Leaderboard) -> bytes:
-    blocks = [escaped(line) for line in summary(board)]
+    blocks = [escaped(line) for line in summary(board) + damage_notes(board)]
     for grid in grids(board):
         blocks += [f"### {escaped(grid.title)}", escaped(grid.origin), "\n".join(_table(grid))]
         if grid.notes:
@@ -37,4 +38,4 @@ def _aligned(column: Column) -> list[str]:
 
 
 def escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", text)
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))

@@ -32,7 +32,7 @@ def write_predictions(board: Leaderboard, format: str, file: BinaryIO) -> None:
 
 
 def _tables(board: Leaderboard, schema: pa.Schema) -> Iterator[pa.Table]:
-    for entry in dict.fromkeys(row.entry for table in board.tables for row in table.rows):
+    for entry in dict.fromkeys(row.entry for table in board.tables for row in table.rows if not row.damaged):
         for run in entry.runs:
             for split in board.splits:
                 part = read_predictions(entry.revision.store, run, split)

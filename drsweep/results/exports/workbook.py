@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from drsweep.results.board import Leaderboard
 from drsweep.results.grids import grids
 from drsweep.results.records import Columns, effect_records, table_records
-from drsweep.results.wording import one_line, summary
+from drsweep.results.summary import damage_notes, summary
+from drsweep.text import one_line
 
 if TYPE_CHECKING:
     from openpyxl.worksheet.worksheet import Worksheet
@@ -60,7 +61,7 @@ def _fill_numbers(sheet: _Sheet, columns: Columns) -> None:
 
 
 def _fill_tables(sheet: _Sheet, board: Leaderboard) -> None:
-    for line in summary(board):
+    for line in summary(board) + damage_notes(board):
         sheet.sentence(line)
     for grid in grids(board):
         sheet.line([])

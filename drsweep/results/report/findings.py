@@ -8,8 +8,10 @@ from drsweep.results.axes import flatten, value_text, varying
 from drsweep.results.board import Leaderboard, Row, Table
 from drsweep.results.comparisons import Comparison, Evidence
 from drsweep.results.entries import Entry
+from drsweep.results.notes import weakness_sentences
 from drsweep.results.statistics import Estimate
-from drsweep.results.winner import ladder_steps, winners
+from drsweep.results.summary import is_whole
+from drsweep.results.winner import ladder_steps, row_of, winners
 from drsweep.results.wording import SPLIT_NAMES, counted, interval_text, metric_name, p_text, score_text
 
 _FINDINGS_SHOWN = 8
@@ -35,6 +37,7 @@ class Answer:
     """What was measured, its value, and what to hold it against."""
     choices: list[tuple[str, str]]
     findings: list[str]
+    weaknesses: list[str]
 
 
 def differences(board: Leaderboard, tables: Sequence[Table]) -> list[Difference]:
@@ -61,22 +64,33 @@ def answer(
     board: Leaderboard, group: Sequence[Entry], tables: Sequence[Table], axes: Sequence[str]
 ) -> Answer:
     """`axes` are those that mattered most to a search, if it can tell."""
-    best, state = winners(group, tables)[0], board.sweeps[0].state
-    finished = state is not None and state.phase == "finished"
+    best = winners(group, tables)[0]
+    row, finished = row_of(best, tables), is_whole(board.sweeps[0]) and not board.losses[0].trials
     if ladder_steps(tables):
         headline = f"The ladder {'ends' if finished else 'stands so far'} at trial {best.trial.number}"
     else:
-        label = next((row.label for table in tables for row in table.rows if row.entry is best), None)
+        label = row.label
         headline = f"Trial {best.trial.number}{f' ({label})' if label else ''} leads on validation"
         headline += "" if finished else " so far"
     flat = flatten(best.config)
     choices = [(key, value_text(flat[key])) for key in varying(e.config for e in group) if key in flat]
     findings = []
     if axes:
-        trials = counted(len(group), "trial")
-        findings.append(f"Optuna's importances over {trials} point to {', '.join(axes)}.")
+        findings.append(f"Optuna's importances point to {', '.join(axes)}.")
     findings += [*_whole_ladder(board, tables), *_mattered(board, differences(board, tables))]
-    return Answer(headline, list(_scores(board, best)), choices, findings)
+    if rest := sum(e.rank is not None for table in tables if not table.effects for e in table.hidden):
+        findings.append(f"These comparisons leave out {counted(rest, 'trial')} of lower rank.")
+    weaknesses = [
+        sentence
+        for split in board.splits
+        for sentence in weakness_sentences(
+            "this trial",
+            SPLIT_NAMES[split],
+            row.below_majority(split, board.metric),
+            row.rarely_predicted(split),
+        )
+    ]
+    return Answer(headline, list(_scores(board, row)), choices, findings, weaknesses)
 
 
 def _name(row: Row) -> str:
@@ -89,19 +103,20 @@ def _is_clear(board: Leaderboard, comparison: Comparison, estimate: Estimate) ->
     return not comparison.caveat and not estimate.low <= 0 <= estimate.high
 
 
-def _scores(board: Leaderboard, best: Entry) -> Iterator[tuple[str, str, str]]:
+def _scores(board: Leaderboard, row: Row) -> Iterator[tuple[str, str, str]]:
+    best = row.entry
     hub = best.revision.record.hubs[best.trial.hub]
     shown = [(split, board.metric) for split in board.splits] + [(board.split, "accuracy")]
     for split, metric in dict.fromkeys(shown):
         majority = (hub.majority_val if split == "val" else hub.majority_test).get(metric)
-        score = score_text(best.mean(split, metric), best.spread(split, metric))
+        score = score_text(row.score(split, metric), best.spread(split, metric))
         yield (
             f"{SPLIT_NAMES[split]} {metric_name(metric)}",
             score,
             f"majority baseline {score_text(majority)}",
         )
-    cost = best.runs[0].cost
-    yield "parameters", f"{cost.parameters:,}", f"{cost.multiply_adds:,} multiply-adds"
+    for run in best.runs[:1]:
+        yield "parameters", f"{run.cost.parameters:,}", f"{run.cost.multiply_adds:,} multiply-adds"
 
 
 def _whole_ladder(board: Leaderboard, tables: Sequence[Table]) -> Iterator[str]:
@@ -110,12 +125,15 @@ def _whole_ladder(board: Leaderboard, tables: Sequence[Table]) -> Iterator[str]:
         return
     start, end = steps[0][0].reference, steps[-1][1].entry
     if start and start.rank:
-        gain = Evidence(board.metric, board.split).differences([end], start)[end].estimate
+        evidence = Evidence(board.metric, board.split)
+        floor = evidence.seed_floor([e for t in tables for e in (*(row.entry for row in t.rows), *t.hidden)])
+        gain = evidence.contrast({start: -1, end: 1}, floor).estimate if end is not start else None
         measured = f"{SPLIT_NAMES[board.split]} {metric_name(board.metric)}"
         if gain:
             yield f"From the ladder's start, {measured} changed by {interval_text(gain)}."
-    changed = sum(row.entry is not table.reference for table, row in steps)
-    yield f"The pick changed the config in {changed} of {len(steps)} decided studies."
+    if all(table.reference for table, _ in steps):
+        changed = sum(row.entry is not table.reference for table, row in steps)
+        yield f"The pick changed the config in {changed} of {len(steps)} decided studies."
 
 
 def _mattered(board: Leaderboard, found: Sequence[Difference]) -> Iterator[str]:

@@ -9,16 +9,23 @@ from ruamel.yaml import YAML
 
 from drsweep import __version__
 from drsweep.options import Json
-from drsweep.results import wording
+from drsweep.results import notes, wording
 from drsweep.results.board import Leaderboard
 from drsweep.results.entries import Entry, comparable_groups
 from drsweep.results.grids import grids
 from drsweep.results.layout import has_content, panels, shared_notes
+from drsweep.results.leaderboard import build_leaderboard, cut
 from drsweep.results.privacy import config_without_paths
 from drsweep.results.report import findings, search_figures, study_figures, winner_figures
 from drsweep.results.report.drawing import Picture, style
 from drsweep.results.report.importance import importances
-from drsweep.results.winner import winners
+from drsweep.results.summary import damage_notes, summary
+from drsweep.results.winner import row_of, winners
+from drsweep.store.sweeps import Revision
+from drsweep.text import printable
+
+# The findings are of this many rows of each table, so that they are the same under any --top.
+ROWS_IN_FINDINGS = 200
 
 _CURVES_IN_COLOUR = 3
 _CHARACTERS_ACROSS = 165
@@ -34,16 +41,19 @@ class _Part:
     pictures: list[Picture]
 
 
-def render_report(board: Leaderboard) -> bytes:
-    """The leaderboard is of one sweep."""
+def render_report(revision: Revision, *, test: bool = False, top: int | None = None) -> bytes:
+    """Return the page. `top` shortens its tables and its forest plot, and changes nothing else."""
+    read = build_leaderboard([revision], test=test, top=top and max(top, ROWS_IN_FINDINGS), all_effects=True)
+    board, shown = cut(read, ROWS_IN_FINDINGS), cut(read, top)
     (sweep,) = board.sweeps
     with style():
-        parts = [_part(board, group) for group in comparable_groups(sweep.entries.values())]
-    tables = grids(board)
+        parts = [_part(board, shown, group) for group in comparable_groups(sweep.entries.values())]
+    tables = grids(shown)
     hubs = [hub.summary for hub in sweep.revision.record.hubs.values()]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("drsweep.results.report", "."),
         autoescape=True,
+        finalize=lambda value: printable(value) if isinstance(value, str) else value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -51,8 +61,8 @@ def render_report(board: Leaderboard) -> bytes:
     environment.filters |= {"hub_text": wording.hub_text, "thousands": "{:,}".format}
     page = environment.get_template("page.html").render(
         revision=sweep.revision,
-        summary=wording.summary(board),
-        warnings=list(wording.hub_warnings(hubs)),
+        summary=summary(board),
+        warnings=[*damage_notes(read), *notes.hub_warnings(hubs), *notes.patient_warnings(board.tables)],
         parts=parts,
         grids=tables,
         panels=lambda grid: panels(grid, _CHARACTERS_ACROSS),
@@ -67,23 +77,26 @@ def render_report(board: Leaderboard) -> bytes:
     return page.encode()
 
 
-def _part(board: Leaderboard, group: Sequence[Entry]) -> _Part:
+def _part(board: Leaderboard, shown: Leaderboard, group: Sequence[Entry]) -> _Part:
     hubs = ", ".join(dict.fromkeys(entry.hub.name for entry in group))
     ranked = sorted((entry for entry in group if entry.rank), key=lambda entry: entry.rank or 0)
     if not ranked:
         return _Part(hubs, None, "", list(search_figures.learning_curves(board, group, [])))
-    tables = [table for table in board.tables if table.hubs[0].summary.val_digest == group[0].hub.val_digest]
+    tables, shown_tables = (
+        [table for table in each.tables if table.hubs[0].summary.val_digest == group[0].hub.val_digest]
+        for each in (board, shown)
+    )
     winner, shares = winners(group, tables)[0], importances(group)
     references = [table.reference for table in tables[:1] if table.reference and table.reference.rank]
     leaders = list(dict.fromkeys([winner, *references, *ranked[:_CURVES_IN_COLOUR]]))[:_CURVES_IN_COLOUR]
     pictures = [
-        *study_figures.forest(board, tables),
+        *study_figures.forest(board, shown_tables),
         *study_figures.ladder_path(board, tables),
         *search_figures.learning_curves(board, group, leaders),
         *search_figures.history(board, group),
         *search_figures.importance(shares),
         *search_figures.pareto(board, group),
-        *winner_figures.errors(winner, board.split),
+        *winner_figures.errors(row_of(winner, tables), board.split),
     ]
     weighty = [axis for axis, share in shares.items() if share * len(shares) > 1][:3]
     return _Part(hubs, findings.answer(board, group, tables, weighty), _yaml(winner.config), pictures)

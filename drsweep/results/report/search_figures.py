@@ -10,7 +10,8 @@ from drsweep.results.board import Leaderboard
 from drsweep.results.entries import Entry
 from drsweep.results.ranking import pareto_front
 from drsweep.results.report.drawing import BLUE, COLOURS, GREY, RED, Picture, new_figure, picture, short
-from drsweep.results.wording import metric_name
+from drsweep.results.wording import counted, metric_name
+from drsweep.store.records import MENDED_BY_LAUNCH
 from drsweep.store.runs import History
 
 _GREY_CURVES = 150
@@ -20,6 +21,7 @@ _NAMED_POINTS = 12
 def learning_curves(
     board: Leaderboard, group: Sequence[Entry], leaders: Sequence[Entry]
 ) -> Iterator[Picture]:
+    leaders = [entry for entry in leaders if not entry.damaged]
     others = [entry for entry in group if entry.trial.curve and entry not in leaders]
     if not leaders and not others:
         return
@@ -30,9 +32,11 @@ def learning_curves(
         scores.plot(
             np.arange(len(curve)) + 1, curve, ".-", color=GREY, lw=0.6, ms=3, alpha=0.6, markevery=[-1]
         )
+    lost = 0
     for entry, colour in zip(leaders, COLOURS, strict=False):
         for run in entry.runs:
             history = History.find(entry.revision.store, run.file("history.json"))
+            lost += history is None
             epochs = history.epochs if history else ()
             numbers = [epoch.number for epoch in epochs]
             label = f"trial {entry.trial.number}" if run is entry.runs[0] else None
@@ -53,6 +57,8 @@ def learning_curves(
             "A line for each run, with a point at the epoch that was kept. Grey lines are the first runs "
             "of other trials. Losses of different kinds are not on one scale."
         )
+    if lost:
+        caption += f" The history of {counted(lost, 'run')} is missing or damaged. {MENDED_BY_LAUNCH}"
     yield picture(figure, "Learning curves", caption)
 
 
@@ -120,7 +126,7 @@ def pareto(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
             axes.xaxis.set_major_formatter(EngFormatter())
         xlabel = metric_name(other) if other in COSTS else f"validation {metric_name(other)}"
         axes.set(xlabel=xlabel, ylabel=f"validation {metric_name(board.metric)}", ymargin=0.1)
-        caption = "No trial beats a blue one in both measures. The numbers name the trials."
+        caption = "No trial shown here beats a blue one in both measures. The numbers name the trials."
         yield picture(figure, f"Pareto front: {metric_name(board.metric)} and {metric_name(other)}", caption)
 
 

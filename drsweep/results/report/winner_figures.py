@@ -8,14 +8,18 @@ from matplotlib.axes import Axes
 from sklearn.metrics import auc, roc_curve
 
 from drsweep.metrics import confusion_matrix
-from drsweep.results.entries import Entry, Split
+from drsweep.results.board import Row
+from drsweep.results.entries import Split
 from drsweep.results.report.drawing import COLOURS, GREY, Picture, new_figure, picture, short
 from drsweep.results.wording import SPLIT_NAMES
 from drsweep.store.predictions import Predictions, read_predictions
 from drsweep.store.runs import run_name
 
 
-def errors(winner: Entry, split: Split) -> Iterator[Picture]:
+def errors(row: Row, split: Split) -> Iterator[Picture]:
+    if row.damaged:
+        return
+    winner = row.entry
     # The first seed, not the best one, which would flatter the trial.
     run, names = winner.runs[0], [short(name, 20) for name in winner.hub.classes.names]
     validation = read_predictions(winner.revision.store, run, "val")
