@@ -79,11 +79,20 @@ class Launch:
 
 
 @pytest.fixture
-def begin(store, tmp_path):
+def notes():
+    """What the launches of `begin` have told the user."""
+    return []
+
+
+@pytest.fixture
+def begin(store, tmp_path, notes):
+    progress = Progress()
+    progress.note = notes.append
+
     def begin(search=None, base=None, **keys):
         sweep = load_sweep(Request(str(write_sweep(tmp_path, search, base, **keys))))
         hubs = {name: plan_hub(spec, None, store, Progress()).summary for name, spec in sweep.hubs.items()}
         stored = StoredSweep(sweep, store, hubs)
-        return Launch(Coordinator(stored, choose_revision(stored), Halt(), Progress()))
+        return Launch(Coordinator(stored, choose_revision(stored), Halt(), progress))
 
     return begin

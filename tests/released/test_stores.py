@@ -31,13 +31,23 @@ def test_every_command_reads_it_and_the_scores_stand(drsweep, released):
         assert drsweep(*command.split()).code == 0, command
 
 
-def test_one_more_seed_trains_nothing_else(drsweep, ray_cluster, released):
-    before = set(released.entries("runs"))
-    assert "Nothing is left to train" in drsweep("launch", "sweep.yaml").err
-    assert drsweep("launch", "sweep.yaml", "--set", "seeds=[0, 1, 2]").code == 0
-    old, new = (find_revision(released, f"released@{number}").trials() for number in (1, 2))
-    assert [trial.runs for trial in old] == [trial.runs[:2] for trial in new]
-    finished = {
-        entry.key.split("/")[1] for entry in set(released.entries("runs")) - before if "run.json" in entry.key
-    }
-    assert finished == {trial.runs[2] for trial in new if trial.status == "completed"} != set()
+def test_only_the_regression_runs_are_trained_again_and_one_more_seed_trains_nothing_else(drsweep, released):
+    def launch(*arguments):
+        before = set(released.entries("runs"))
+        result = drsweep("launch", "sweep.yaml", "--address", "inline", *arguments)
+        assert result.code == 0, result.err
+        new = {entry.key for entry in set(released.entries("runs")) - before}
+        return result.err, {key.split("/")[1] for key in new if key.endswith("run.json")}
+
+    table = drsweep("leaderboard", "released@1", "--format", "csv").out
+    said, trained = launch()
+    old, mended = (find_revision(released, f"released@{number}").trials() for number in (1, 2))
+    assert f"then scored them: trial 1 (runs {', '.join(old[1].runs)})" in said
+    assert (mended[0].runs, trained) == (old[0].runs, set(mended[1].runs) - set(old[1].runs))
+    assert len(trained) == 2
+    assert drsweep("leaderboard", "released@1", "--format", "csv").out == table
+
+    _, trained = launch("--set", "seeds=[0, 1, 2]")
+    extended = find_revision(released, "released@3").trials()
+    assert [trial.runs for trial in mended] == [trial.runs[:2] for trial in extended]
+    assert trained == {trial.runs[2] for trial in extended if trial.status == "completed"} != set()

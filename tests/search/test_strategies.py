@@ -172,6 +172,23 @@ def test_halving_from_records_stops_what_a_live_optuna_study_stops(curves):
                 break
 
 
+def test_no_trial_is_pruned_inside_its_warm_up_or_for_a_longer_schedule():
+    """All learn alike for the rate that they have spent, so the longest schedule ends best."""
+    space = Space({}, (0,), ("qwk",), change=None)
+
+    def trial(number, epochs, warmup, until):
+        spent = np.cumsum(np.minimum(1, (np.arange(epochs) + 0.5) / (warmup or 1e-9)))
+        curve = tuple(1 - np.exp(-spent / 20))[:until]
+        return make_trial(number, {"epochs": epochs, "schedule": {"warmup": warmup}}, curve=curve)
+
+    rivals = [trial(number, epochs, 0, epochs) for number, epochs in enumerate([3, 18, 18, 30])]
+    for epoch in range(1, 54):
+        best = trial(4, 54, 8, epoch)
+        assert not loses_at_its_rung(space, best, [*rivals, best])
+    short = trial(5, 9, 4, 5)
+    assert loses_at_its_rung(space, short, [*rivals, short])
+
+
 def test_finalists_are_confirmed_on_seeds_that_the_search_never_saw(sweep_of):
     sweep = sweep_of({**SEARCHES[0], "confirm": {"top": 2, "seeds": 2}}, seeds=[0, 1000])
     confirm, trials = sweep.strategy.confirm, play(sweep, arbitrary)
