@@ -9,7 +9,9 @@ from PIL import Image
 from drsweep.config.hub_file import load_hub_file
 from drsweep.hub.build import build_hub
 from drsweep.hub.plan import plan_hub
+from drsweep.hub.sources.base import Setting
 from drsweep.hub.sources.phantom import Eye
+from drsweep.hub.sources.places import Places
 from drsweep.progress import Progress
 from drsweep.store import open_store
 
@@ -54,6 +56,15 @@ def spec_of(folder, text, *overrides):
 
 def plan_of(folder, text, data=None):
     return plan_hub(spec_of(folder, text), data and str(data), open_store(str(folder / "store")), Progress())
+
+
+def listed(folder, text, log=None, data=None):
+    """The photos that a hub file's sources list, in the order of their ids."""
+    spec = spec_of(folder, text)
+    places = Places(data and str(data), spec.root)
+    setting = Setting(places, spec.classes, spec.relabel, progress=log or Log(), size=spec.size)
+    photos = (photo for source in spec.used_sources for photo in source.read(setting).photos)
+    return sorted(photos, key=lambda photo: photo.id)
 
 
 def build(spec, store, data=None, log=None):

@@ -233,12 +233,13 @@ def _find_header(
             raise InputError(f'both "{first}" and "{second}" hold labels. Choose one with `sheet`.')
         for title, number in found.items():
             return title, number, layout
-    _, _, cells, headings = min(
-        candidates,
-        key=lambda row: (len(absent(layouts[0], row[3])), -len(row[3])),
-        default=("", 0, [], set()),
+    misses = ((absent(layout, row[3]), row[2], row[3]) for layout in layouts for row in candidates)
+    missing, cells, _ = min(
+        (miss for miss in misses if miss[0]),
+        key=lambda miss: (len(miss[0]), -len(miss[2])),
+        default=(absent(layouts[0], set()), [], set()),
     )
-    raise no_column(next(iter(absent(layouts[0], headings)), "grade"), cells)
+    raise no_column(missing[0], cells)
 
 
 def no_column(name: str, header: Sequence[str]) -> NoHeader:

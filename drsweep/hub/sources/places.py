@@ -109,7 +109,7 @@ class Layout:
     own: tuple[str, ...] = ()
     """Files and folders that only this dataset has. Any one of them shows that a part of it is here."""
     common: tuple[str, ...] = ()
-    """Those that show it only in a folder that is named after the dataset."""
+    """Those that show it only at the source's `path`, or in a folder that is named after the dataset."""
     archives: tuple[str, ...] = ()
     """Words in the names of its downloads, besides its own name."""
 
@@ -159,8 +159,9 @@ class Places:
             )
         if found:
             return found[0]
+        names = (layout.name, *layout.archives)
         for folder in tree:
-            is_named = layout.name in str(folder).lower().removeprefix("" if path else str(tree[0]).lower())
+            is_named = path or any(name.lower() in folder.key.lower() for name in names)
             for piece in filter(folder.has, (*layout.own, *(layout.common if is_named else ()))):
                 raise Incomplete(
                     f"{layout.name}: {folder} has {piece}, but there is no {layout.what}. "
@@ -169,7 +170,7 @@ class Places:
                         or "Put the labels and the photos together, as they were unpacked."
                     )
                 )
-        about = ("",) if path else (layout.name, *layout.own, *layout.archives)
+        about = ("",) if path else (*names, *layout.own)
         raise _not_found(f"no {layout.what} under {tree[0]}", packed_hint(*tree, about=about))
 
     def _parents(self, path: str) -> list[tuple[Folder, str]]:

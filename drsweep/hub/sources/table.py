@@ -131,11 +131,12 @@ class Table(Dataset):
         for role, names in (("split", _SPLIT), ("eye", _EYE)):
             found = (table.position(role, [name]) for name in names)
             positions.setdefault(role, next((place for place in found if place is not None), None))
+        if not any(role.startswith("grade") for role in positions):
+            positions["grade"] = len(table.header)
+            table = _with_one_hot_grades(table, positions)
         if "patient" not in positions:
             used = {place for place in positions.values() if place is not None}
             positions["patient"] = None if self.patient or self.has_pattern else patient_column(table, used)
-        if not any(role.startswith("grade") for role in positions):
-            return _with_one_hot_grades(table, positions), positions | {"grade": len(table.header)}
         return table, positions
 
     def _splits(self, rows: list[Row], has_column: bool, setting: Setting) -> list[SplitName | None]:
