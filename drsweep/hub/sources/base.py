@@ -1,7 +1,7 @@
 """What every source is asked for: its photos and their labels, without reading a photo."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from drsweep.classes import Classes
@@ -25,6 +25,9 @@ from drsweep.store.hubs import SplitName
 from drsweep.text import one_line
 
 USERS_COHORT = "table"
+"""The cohort of every source that is not a public dataset, unless its `cohort` says otherwise."""
+
+_NO_HEADER = DicomHeader()
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,7 @@ class Dataset(Source):
         raise NotImplementedError
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Details:
     """What a source knows of a photo besides its name, grade, patient and split."""
 
@@ -203,7 +206,7 @@ class Listing:
         grades = {item.path: grade for item, grade in self._details.values()}
         headers = self._dicom_headers()
         stated = {
-            item.path: photo.own_patient or headers.get(photo.id, DicomHeader()).patient
+            item.path: photo.own_patient or headers.get(photo.id, _NO_HEADER).patient
             for photo, item in zip(self.photos, details, strict=True)
         }
         named = {}
@@ -215,14 +218,18 @@ class Listing:
         for number, (photo, item) in enumerate(zip(self.photos, details, strict=True)):
             written = photo.own_patient or (pattern and named.get(item.path)) or stated[item.path]
             written = written or from_rows.get(item.row) or named.get(item.path, "")
-            self.photos[number] = replace(
-                photo,
-                patient=self._patient(written),
-                own_patient=one_line(written),
-                eye=photo.eye or headers.get(photo.id, DicomHeader()).eye or eye_in_name(item.path),
-                version_of=one_line(f"{self._cohort}/{versions[item.path]}")
-                if item.path in versions
-                else None,
+            version = versions.get(item.path)
+            self.photos[number] = Photo(
+                photo.id,
+                photo.label,
+                photo.origin,
+                photo.patient or self._patient(written),
+                photo.official_split,
+                version and one_line(f"{self._cohort}/{version}"),
+                photo.eye or headers.get(photo.id, _NO_HEADER).eye or eye_in_name(item.path),
+                photo.attributes,
+                photo.own_id,
+                one_line(written),
             )
         guessed = [path for path in named if not stated[path]] if ask and not pattern else []
         return [

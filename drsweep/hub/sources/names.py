@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from drsweep.errors import InputError
@@ -52,8 +52,11 @@ def versions_in_names(paths: Sequence[str]) -> dict[str, str]:
     """For each path of an augmented version, or of a photo that has some, the name of that photo."""
     originals = {path: _original(path) for path in paths}
     varied = {original for path, original in originals.items() if original != stem(path).casefold()}
-    resized = {path: original.removesuffix("-600") for path, original in originals.items()}
-    return {path: name for path in paths for name in (resized[path], originals[path]) if name in varied}
+    if not varied:
+        return {}
+    # The repack that has NAME-600-FA calls the photo itself NAME-600.
+    candidates = ((path, name) for path, own in originals.items() for name in (own.removesuffix("-600"), own))
+    return {path: name for path, name in candidates if name in varied}
 
 
 def patients_in_names(
@@ -69,17 +72,13 @@ def patients_in_names(
     if pattern:
         return _by_pattern(paths, pattern, grades or {})
     originals = {path: _original(path) for path in paths}
-    words = {
-        name: _WORD.findall(_DATE.sub(" ", _EYE.sub(" ", name)).strip(" _-.") or name)
-        for name in originals.values()
-    }
-    with_eyes = _beside_eyes(words)
-    others = {name: parts for name, parts in words.items() if name not in with_eyes}
-    named = _called_patients(others) | with_eyes
+    names = dict.fromkeys(originals.values())
+    named = _beside_eyes(names)
+    named |= _called_patients([name for name in names if name not in named])
     patients = {path: named[name] for path, name in originals.items() if name in named}
     patients = _with_folders(patients, _patient_folders(originals, grades or {}))
     if ask:
-        _ask_about_groups({name: words[name] for path, name in originals.items() if path not in patients})
+        _ask_about_groups(dict.fromkeys(name for path, name in originals.items() if path not in patients))
     return patients
 
 
@@ -99,6 +98,11 @@ def _original(path: str) -> str:
     while count:
         name, count = _VERSION.subn("", name)
     return (name or stem(path)).casefold()
+
+
+def _words(name: str) -> list[str]:
+    """The words of a name, but for the eye and any date."""
+    return _WORD.findall(_DATE.sub(" ", _EYE.sub(" ", name)).strip(" _-."))
 
 
 def _by_pattern(paths: Sequence[str], pattern: str, grades: Mapping[str, str]) -> dict[str, str]:
@@ -123,26 +127,27 @@ def _could_be_patients(ids: Collection[str], at_least: float) -> bool:
     return len(set(ids)) >= max(at_least, len(ids) / MAX_PHOTOS_PER_PATIENT)
 
 
-def _columns(words: Mapping[str, Sequence[str]]) -> list[list[dict[str, str]]]:
+def _columns(names: Iterable[str]) -> list[list[dict[str, str]]]:
     """For each set of names with as many words: each name's first word, each name's second, and so on."""
-    shapes = defaultdict(list)
-    for name, parts in words.items():
-        shapes[len(parts)].append(name)
+    shapes: dict[int, dict[str, list[str]]] = defaultdict(dict)
+    for name in names:
+        words = _words(name)
+        shapes[len(words)][name] = words
     return [
-        [{name: words[name][place] for name in names} for place in range(count)]
-        for count, names in shapes.items()
+        [{name: words[place] for name, words in shape.items()} for place in range(count)]
+        for count, shape in shapes.items()
     ]
 
 
-def _beside_eyes(words: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def _beside_eyes(names: Collection[str]) -> dict[str, str]:
     """In a name that gives the eye, the patient is the first word that varies as a patient's id would."""
-    eyes = {name: match for name in words if (match := _EYE.search(name)) and match[0] != name}
+    eyes = {name: match for name in names if (match := _EYE.search(name)) and match[0] != name}
     found = {}
     for name, match in eyes.items():
         if (before := name[: match.start()].rstrip(" _-.")).isdigit():
             found[name] = before  # even where it reads as a date
     patients = found if _could_be_patients(found.values(), 1) else {}
-    for columns in _columns({name: words[name] for name in eyes if name not in patients}):
+    for columns in _columns(name for name in eyes if name not in patients):
         for column in columns:
             ids = column.values()
             numbered = all(re.search(r"\d", word) for word in set(ids))
@@ -156,12 +161,12 @@ def _beside_eyes(words: Mapping[str, Sequence[str]]) -> dict[str, str]:
     )
 
 
-def _called_patients(words: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def _called_patients(names: Collection[str]) -> dict[str, str]:
     """`patient12_3` and `P012-macula`. A bare `p12` may as well be photo 12."""
     found = {
         name: word
-        for name, parts in words.items()
-        for word in reversed(parts)
+        for name in names
+        for word in reversed(_words(name))
         if _PATIENT_WORD.fullmatch(word) and not (word == name and word[1].isdigit())
     }
     return found if _could_be_patients(found.values(), 2) else {}
@@ -169,7 +174,8 @@ def _called_patients(words: Mapping[str, Sequence[str]]) -> dict[str, str]:
 
 def _patient_folders(originals: Mapping[str, str], grades: Mapping[str, str]) -> dict[str, str]:
     """The outermost level of folders that is as many and as small as patients' folders are."""
-    folders = {path: [part for part in path.split("/")[:-1] if not split_named(part)] for path in originals}
+    nested = [path for path in originals if "/" in path]
+    folders = {path: [part for part in path.split("/")[:-1] if not split_named(part)] for path in nested}
     classes = {
         path: next((part for part in parts if plain(part) == plain(grades.get(path, ""))), None)
         for path, parts in folders.items()
@@ -202,12 +208,12 @@ def _share_repeated(ids: Collection[str]) -> float:
     return sum(count for count in Counter(ids).values() if count > 1) / max(len(ids), 1)
 
 
-def _ask_about_groups(words: Mapping[str, Sequence[str]]) -> None:
-    for columns in _columns(words):
+def _ask_about_groups(names: Collection[str]) -> None:
+    for columns in _columns(names):
         for column in columns[:-1]:  # a last word that repeats counts the photos of each group
             if not _could_be_patients(column.values(), 8):
                 continue
-            if _share_repeated(column.values()) >= 0.25 and len(column) >= len(words) / 4:
+            if _share_repeated(column.values()) >= 0.25 and len(column) >= len(names) / 4:
                 shared = Counter(column.values()).most_common(1)[0][0]
                 first, second, *_ = (name for name, word in column.items() if word == shared)
                 raise InputError(

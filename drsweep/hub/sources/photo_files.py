@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 
@@ -83,7 +82,8 @@ class PhotoFiles:
             )
         path = self.path_of(name, place, split)
         self._unlabelled.discard(path or name)
-        details = replace(details or Details(), path=unicodedata.normalize("NFC", path or ""), written=name)
+        details = details or Details()
+        details.path, details.written = unicodedata.normalize("NFC", path or ""), name
         origin = self._entries[path] if path else None
         self._listing.add(self._name_in_hub(path or name), grade, origin, place, patient, split, details)
 
@@ -149,8 +149,10 @@ class PhotoFiles:
 
 def _endings(path: str) -> list[str]:
     """`a/b/c`, `b/c` and `c` for `a/b/c.jpg`."""
-    parts = PHOTO_SUFFIX.sub("", comparable(path)).split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+    endings = [PHOTO_SUFFIX.sub("", comparable(path))]
+    while "/" in endings[-1]:
+        endings.append(endings[-1].partition("/")[2])
+    return endings
 
 
 def _closest(name: str, paths: list[str]) -> list[str]:

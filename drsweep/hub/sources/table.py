@@ -47,7 +47,7 @@ _LAYOUTS: tuple[Columns, ...] = (
     {"photo": _PHOTO},  # a column of 0 and 1 for each class
 )
 _SPLIT = ("split", "subset", "set", "partition")
-_EYE = ("eye", "laterality", "side", "exam_eye")
+_EYE = ("eye", "laterality", "side", "exameye")
 _BRSET_EYES: dict[str, Side] = {"1": "right", "2": "left"}
 
 
@@ -128,9 +128,12 @@ class Table(Dataset):
             if not table.lines:
                 raise
         positions = table.positions(layout)
+        headings = list(map(heading, table.header))
         for role, names in (("split", _SPLIT), ("eye", _EYE)):
-            found = (table.position(role, [name]) for name in names)
-            positions.setdefault(role, next((place for place in found if place is not None), None))
+            if positions.get(role) is None:
+                positions[role] = next(
+                    (headings.index(name) for name in names if headings.count(name) == 1), None
+                )
         if not any(role.startswith("grade") for role in positions):
             positions["grade"] = len(table.header)
             table = _with_one_hot_grades(table, positions)
@@ -142,7 +145,7 @@ class Table(Dataset):
     def _splits(self, rows: list[Row], has_column: bool, setting: Setting) -> list[SplitName | None]:
         """Each row's part. A table with no column for it is, as a whole, the `part` that it is given as."""
         splits = [split_named(row.cells["split"]) for row in rows]
-        if not has_column or not (self.split or any(splits) or setting.official_split):
+        if not has_column or not (self.split or any(splits)):
             return [None if self.part == "all" else self.part] * len(rows)
         for row, split in zip(rows, splits, strict=True):
             if split is None and any(_value(row, role) for role in row.cells if role.startswith("grade")):
