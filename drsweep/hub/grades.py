@@ -50,7 +50,7 @@ def plain(text: object) -> str:
 
 
 def split_named(text: str) -> SplitName | None:
-    return _SPLIT_WORDS.get(plain(text))
+    return _SPLIT_WORDS.get(plain(text).rstrip("."))
 
 
 class Grades:

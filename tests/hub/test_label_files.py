@@ -48,6 +48,7 @@ SAVED = {
     "words": table([(p, WORDS[int(g)], q) for p, g, q in ROWS]),
     "reordered": table([row[::-1] for row in ROWS[::-1]], HEADER[::-1]),
     "a key column first": table([("1", *row) for row in ROWS], ("PK", *HEADER)),
+    "a row of sums": table() + "Total,40,\n",
     "joined files": table(ROWS[:12]) + table(ROWS[8:]),
     "latin-1 remarks": table([(*row, "très") for row in ROWS], (*HEADER, "note")).encode("cp1252"),
 }

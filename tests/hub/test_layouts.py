@@ -49,6 +49,14 @@ def test_parts_that_number_their_photos_alike_each_find_their_own(tmp_path):
     assert [photo.id for photo in photos] == [f"table/test/{name}.jpg" for name in NAMES]
 
 
+def test_one_table_for_photos_in_the_folders_of_a_split(tmp_path):
+    graded(tmp_path / "labels.csv", "photo,grade", tmp_path / "train")
+    assert {photo.official_split for photo in listed(tmp_path, TABLE)} == {None}
+    put(tmp_path / "test" / "e4.jpg", b"")
+    (tmp_path / "train" / "e4.jpg").unlink()
+    assert [photo.official_split for photo in listed(tmp_path, TABLE)] == ["test"] + ["train"] * 4
+
+
 def test_a_split_column_is_reported_unasked_unless_it_holds_other_words(tmp_path):
     graded(tmp_path / "labels.csv", "photo,grade,Split", tmp_path, row="{},{},Testing")
     assert {photo.official_split for photo in listed(tmp_path, TABLE)} == {"test"}
@@ -112,6 +120,9 @@ def test_a_column_for_each_class(tmp_path):
     assert grades(listed(tmp_path, TABLE)) == [0, 1]
     put(tmp_path / "labels.csv", lines(*rows, "e3.jpg, 1, 1, 0"))
     with pytest.raises(InputError, match='row 5: has a 1 under both "Mild" and "No_DR"'):
+        listed(tmp_path, TABLE)
+    put(tmp_path / "labels.csv", lines(*rows, "e3.jpg, 1, , ", "e4.jpg, 0, 1, 0", "e5.jpg, yes, 0, 0"))
+    with pytest.raises(InputError, match='row 7: "Mild" is "yes"'):
         listed(tmp_path, TABLE)
 
 

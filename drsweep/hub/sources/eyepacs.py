@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from drsweep.errors import InputError
+from drsweep.hub.grades import plain
 from drsweep.hub.sources.base import Dataset, Listing, Setting
 from drsweep.hub.sources.label_file import read_table
 from drsweep.hub.sources.photo_files import PhotoFiles
@@ -52,9 +53,9 @@ class EyePacs(Dataset):
         files = PhotoFiles(folder / "test", listing)
         for row in read_table(folder, _SOLUTION, _COLUMNS | {"usage": ["Usage"]}, self.attributes):
             usage = row.cells["usage"]
-            if usage.lower() not in _USAGES:
+            if plain(usage) not in _USAGES:
                 raise InputError(f'{row.place}: Usage is "{usage[:40]}". Make it Public or Private.')
-            if self.wants(split := _USAGES[usage.lower()]):
+            if self.wants(split := _USAGES[plain(usage)]):
                 files.add_row(row, split=split)
         if self.part == "all":
             files.reject_unlabelled()

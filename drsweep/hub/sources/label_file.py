@@ -108,7 +108,7 @@ class LabelFile:
         below = _checked(chain(starts[title][number:], readings[title]), file)
         # Files that were joined repeat their header.
         lines = [line for line in enumerate(below, start=number + 1) if any(line[1]) and line[1] != header]
-        return LabelTable(file, header, lines, self._is_workbook), layout
+        return LabelTable(file, header, _without_total(lines), self._is_workbook), layout
 
     def pairs(self) -> LabelTable:
         """A bare list, with a photo and a grade on each line. Raises NoHeader if it starts otherwise."""
@@ -128,17 +128,23 @@ class LabelFile:
                     f"{self._file}, row {number}: expected a photo's name and its grade. Correct it."
                 )
             lines.append((number, [match[1].strip(), match[2] or ""]))
-        return LabelTable(self._file, ["photo", "grade"], lines)
+        return LabelTable(self._file, ["photo", "grade"], _without_total(lines))
 
 
 def read_table(folder: Folder, name: str, columns: Columns, attributes: Sequence[str] = ()) -> list[Row]:
     """The rows of a file whose columns are known."""
     table, layout = LabelFile(folder, name).table({**columns, **attribute_columns(attributes)})
-    return table.rows(table.positions(layout))
+    return _at_least_one(table, table.positions(layout))
 
 
 def read_pairs(folder: Folder, name: str) -> list[Row]:
-    return LabelFile(folder, name).pairs().rows({"photo": 0, "grade": 1})
+    return _at_least_one(LabelFile(folder, name).pairs(), {"photo": 0, "grade": 1})
+
+
+def _at_least_one(table: LabelTable, positions: Mapping[str, int | None]) -> list[Row]:
+    if rows := table.rows(positions):
+        return rows
+    raise InputError(f"{table.file}: lists no photos. Unpack the dataset again.")
 
 
 def attribute_columns(attributes: Sequence[str]) -> Columns:
@@ -248,6 +254,12 @@ def no_column(name: str, header: Sequence[str]) -> NoHeader:
         f'has no column "{name}". Its likeliest header is: {", ".join(present) or "(empty)"}. '
         "Correct the heading or, for a `table` source, name the columns in the hub file."
     )
+
+
+def _without_total(lines: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """A spreadsheet may end with a row of sums."""
+    first_cell = next(filter(None, lines[-1][1]), "") if lines else ""
+    return lines[:-1] if heading(first_cell) in ("total", "totals", "grandtotal", "sum") else lines
 
 
 def _checked(rows: Iterable[list[str]], file: str) -> Iterator[list[str]]:

@@ -5,14 +5,14 @@ import unicodedata
 from collections import defaultdict
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from drsweep.errors import InputError, located
 from drsweep.hub.dicom import PREFIX_BYTES, DicomFile, is_dicom
 from drsweep.hub.grades import split_named
 from drsweep.hub.photos import StoredFile
 from drsweep.hub.sources.base import Details, Listing
-from drsweep.hub.sources.label_file import Row, attributes_of
+from drsweep.hub.sources.label_file import NO_VALUE, Row, attributes_of
 from drsweep.hub.sources.names import PHOTO_SUFFIX, stem
 from drsweep.hub.sources.places import Folder, Incomplete, packed_hint
 from drsweep.store import Entry, Store, StoreError
@@ -37,6 +37,7 @@ def photo_file(store: Store, entry: Entry) -> StoredFile | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def split_in_name(path: str) -> SplitName | None:
     """`train_1.csv`, `testLabels.csv` and `val_images/` each name one part of a split."""
     for name in reversed(path.split("/")):
@@ -89,7 +90,8 @@ class PhotoFiles:
 
     def add_row(self, row: Row, patient: str | None = None, split: SplitName | None = None) -> None:
         details = Details(attributes=attributes_of(row))
-        self.add(row.cells["photo"], row.cells["grade"], row.place, patient, split, details)
+        grade = "" if row.cells["grade"].casefold() in NO_VALUE else row.cells["grade"]
+        self.add(row.cells["photo"], grade, row.place, patient, split, details)
 
     def add_all(self, rows: list[Row], split: SplitName | None = None) -> None:
         """For a label file that covers the whole folder."""

@@ -22,7 +22,7 @@ from drsweep.hub.sources.label_file import (
 )
 from drsweep.hub.sources.names import NONE, PHOTO_SUFFIX, eye_in_name, stem
 from drsweep.hub.sources.patients import patient_column
-from drsweep.hub.sources.photo_files import PhotoFiles, comparable
+from drsweep.hub.sources.photo_files import PhotoFiles, comparable, split_in_name
 from drsweep.hub.sources.places import Folder, Incomplete, NotFound
 from drsweep.options import option, register, required
 from drsweep.store.hubs import SplitName
@@ -78,7 +78,7 @@ class Table(Dataset):
         files = PhotoFiles(photos, listing, by_path=True)
         headings = {role: table.header[place] for role, place in positions.items() if place is not None}
         has_patients = any(row.cells["patient"] for row in rows)
-        for row, split in zip(rows, self._splits(rows, "split" in headings, setting), strict=True):
+        for row, split in zip(rows, self._splits(rows, files, setting), strict=True):
             if self.wants(split):
                 self._add_row(row, split, has_patients, headings, files)
         if self.part == "all":
@@ -142,11 +142,11 @@ class Table(Dataset):
             positions["patient"] = None if self.patient or self.has_pattern else patient_column(table, used)
         return table, positions
 
-    def _splits(self, rows: list[Row], has_column: bool, setting: Setting) -> list[SplitName | None]:
-        """Each row's part. A table with no column for it is, as a whole, the `part` that it is given as."""
+    def _splits(self, rows: list[Row], files: PhotoFiles, setting: Setting) -> list[SplitName | None]:
+        """Each row's part: by its column, or else the source's `part`, or else its photo's folder."""
         splits = [split_named(row.cells["split"]) for row in rows]
-        if not has_column or not (self.split or any(splits)):
-            return [None if self.part == "all" else self.part] * len(rows)
+        if not (self.split or any(splits)):
+            return _splits_of_folders(rows, files) if self.part == "all" else [self.part] * len(rows)
         for row, split in zip(rows, splits, strict=True):
             if split is None and any(_value(row, role) for role in row.cells if role.startswith("grade")):
                 problem = f'{row.place}: the split is "{row.cells["split"][:40]}".'
@@ -198,6 +198,19 @@ class Table(Dataset):
         return row.cells[role] if has_a_meaning else _value(row, role)
 
 
+def _splits_of_folders(rows: list[Row], files: PhotoFiles) -> list[SplitName | None]:
+    """The folders give a split if each photo lies in one like train/ or test/, and not all in the same."""
+    splits: list[SplitName | None] = []
+    for row in rows:
+        names = (_value(row, role) for role in row.cells if role.startswith("photo"))
+        paths = (files.path_of(name, row.place) for name in names if name)
+        parts = {split_in_name(path.rpartition("/")[0]) for path in paths if path}
+        if None in parts or len(parts) > 1:
+            return [None] * len(rows)
+        splits.append(next(iter(parts), None))
+    return splits if len(set(splits) - {None}) > 1 else [None] * len(rows)
+
+
 def _value(row: Row, role: str) -> str:
     return "" if row.cells[role].casefold() in NO_VALUE else row.cells[role]
 
@@ -224,17 +237,27 @@ def _eye_in_row(row: Row, headings: dict[str, str]) -> Side | None:
 
 def _with_one_hot_grades(table: LabelTable, positions: dict[str, int | None]) -> LabelTable:
     """Adds a last column: the heading of the one that holds the row's 1, as in Roboflow's _classes.csv."""
-    classes = {
-        title: place
+    columns = {
+        title: table.column(place)
         for place, title in enumerate(table.header)
-        if title and place not in positions.values() and set(map(plain, table.column(place))) <= {"0", "1"}
+        if place not in positions.values()
+    }
+    classes = {
+        title: column
+        for title, column in columns.items()
+        if title and sum(plain(cell) in ("0", "1") for cell in column) > 0.8 * sum(map(bool, column))
     }
     if len(classes) < 2:
         with located(table.file):
             raise no_column("grade", table.header)
     lines = []
-    for number, cells in table.lines:
-        marked = [title for title, place in classes.items() if plain(cells[place]) == "1"]
+    for index, (number, cells) in enumerate(table.lines):
+        marks = {title: plain(column[index]) for title, column in classes.items()}
+        for title in (title for title, mark in marks.items() if mark not in ("", "0", "1")):
+            raise InputError(
+                f'{table.file}, row {number}: "{title}" is "{marks[title][:40]}". Make it 0 or 1.'
+            )
+        marked = [title for title, mark in marks.items() if mark == "1"]
         if len(marked) > 1:
             raise InputError(
                 f'{table.file}, row {number}: has a 1 under both "{marked[0]}" and "{marked[1]}". '
