@@ -1,104 +1,163 @@
 """`drsweep audit`."""
 
 import json
-from collections import Counter
-from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from drsweep.cli.common import DEFAULT_STORE, StoreOption
-from drsweep.cli.output import output_file
+from drsweep.cli.common import DEFAULT_STORE, DataOption, StoreOption
+from drsweep.cli.output import ForceOption
 from drsweep.cli.prepare import cautions
 from drsweep.errors import InputError, suggest
 from drsweep.options import Json
+from drsweep.text import one_line
 
 if TYPE_CHECKING:
+    from drsweep.hub.audit_folder import FolderContents
+    from drsweep.hub.photos import Photo
     from drsweep.store import Store
     from drsweep.store.hubs import HubRecord
 
 _SHOWN = 12
 
 
-class Format(StrEnum):
+class AuditFormat(StrEnum):
     table = "table"
     json = "json"
 
 
 def audit(
     hub: Annotated[
-        str,
-        typer.Argument(help="A prepared hub's name, fingerprint or file, or a folder with train/ and test/."),
+        str, typer.Argument(help="A prepared hub's name, fingerprint or file, or a folder of photos.")
     ],
     store_url: StoreOption = DEFAULT_STORE,
+    data: DataOption = None,
     form: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="json lists all.")
-    ] = Format.table,
+        AuditFormat, typer.Option("--format", case_sensitive=False, help="json lists all.")
+    ] = AuditFormat.table,
     output: Annotated[
         Path | None,
-        typer.Option("--output", help="Write the contact sheet (.png) or the audit (.json) here."),
+        typer.Option(
+            "--output",
+            help="Write the copies and leaks as photos (.html), the contact sheet (.png) or the audit (.json).",
+        ),
     ] = None,
+    force: ForceOption = False,
 ) -> None:
-    """Account for every photo: counts, duplicates, rejected photos and leaks.
+    """Account for every photo: counts, duplicates, rejected photos and leaks. It names photos and patients.
 
-    Example: drsweep audit merged --output sheet.png
+    Example: drsweep audit merged --output page.html
     """
     from drsweep.cli.progress import TerminalProgress
-    from drsweep.hub.audit import audit_folders, audit_hub, has_split_folders
+    from drsweep.hub.audit import audit_hub
+    from drsweep.hub.audit_folder import audit_folder
+    from drsweep.outputs import check_output, output_file
     from drsweep.store import open_store
-    from drsweep.store.hubs import contact_sheet_key
+    from drsweep.store.hubs import HubRecord, contact_sheet_key
 
     kind = output.suffix.lower() if output else None
-    if kind not in (None, ".png", ".json"):
-        raise InputError(f"--output {output}: end it in .png for the contact sheet, or .json for the audit.")
+    if kind not in (None, ".html", ".png", ".json"):
+        raise InputError(
+            f"--output {output}: end it in .html for the page, .png for the contact sheet, or .json."
+        )
+    if output:
+        check_output(output, force)
     store = open_store(store_url)
-    if record := _stored_hub(hub, store):
-        report = audit_hub(store, record).as_json()
-        sheet = contact_sheet_key(record.summary.fingerprint)
-        report["contact_sheet"] = f"{store}/{sheet}"
-    elif not has_split_folders(hub):
-        raise _not_found(hub, store)
+    subject = _subject(hub, store)
+    if isinstance(subject, HubRecord):
+        audited, sheet = audit_hub(store, subject), contact_sheet_key(subject.summary.fingerprint)
+        report = audited.as_json() | {"contact_sheet": f"{store}/{sheet}"}
     elif kind == ".png":
-        raise InputError(f"--output {output}: only a prepared hub has a contact sheet. Use .json.")
+        raise InputError(f"--output {output}: only a prepared hub has a contact sheet. Use .html or .json.")
     else:
         with TerminalProgress() as progress:
-            report = audit_folders(hub, progress).as_json()
+            audited = audit_folder(subject, progress)
+        report = audited.as_json()
     as_json = json.dumps(report, indent=2)
     if output:
-        with output_file(output) as file:
-            file.write(store.read(sheet) if kind == ".png" else as_json.encode())
-    if form is Format.json:
+        content = store.read(sheet) if kind == ".png" else as_json.encode()
+        if kind == ".html":
+            from drsweep.hub.audit_page import render_audit
+
+            stored = (store, subject) if isinstance(subject, HubRecord) else None
+            photos = _raw_photos(subject, data) if isinstance(subject, HubRecord) else subject.photos
+            content = render_audit(
+                audited, _cautions(report), {each.id: each.origin for each in photos}, stored
+            )
+        with output_file(output, force) as file:
+            file.write(content)
+    if form is AuditFormat.json:
         typer.echo(as_json)
     else:
         _print(report)
+    if kind == ".html":
+        typer.echo(
+            f"Wrote {one_line(str(output))}. It holds patients' photos: keep it like the data.", err=True
+        )
 
 
-def _stored_hub(reference: str, store: "Store") -> "HubRecord | None":
-    from drsweep.config.hub_file import load_hub_file
-    from drsweep.hub.plan import remembered_hub
-    from drsweep.store.base import PLAIN_NAME
-    from drsweep.store.hubs import HubRecord, hub_key, recall_hub
-
-    if Path(reference).is_file():
-        spec = load_hub_file(reference)
-        return remembered_hub(spec, store) or recall_hub(store, "names", spec.name)
-    if PLAIN_NAME.fullmatch(reference):
-        return recall_hub(store, "names", reference) or HubRecord.find(store, hub_key(reference))
-    return None
-
-
-def _not_found(reference: str, store: "Store") -> InputError:
+def _subject(reference: str, store: "Store") -> "HubRecord | FolderContents":
     from drsweep.config.bundled import bundled_files
-    from drsweep.store.hubs import hub_names
+    from drsweep.config.hub_file import load_hub_file
+    from drsweep.hub.audit_folder import list_folder
+    from drsweep.hub.plan import remembered_hub
+    from drsweep.paths import expanded
+    from drsweep.store.base import PLAIN_NAME
+    from drsweep.store.hubs import HubRecord, hub_key, hub_names, recall_hub
 
-    if Path(reference).is_file() or reference in bundled_files("preprocessing_jobs"):
-        return InputError(f"{reference} has not been built in {store}. Run: drsweep prepare {reference}")
-    return InputError(
-        f'"{reference}" is neither a hub in {store} nor a folder with train/, val/ or test/ in it. '
-        + suggest(reference, hub_names(store))
+    not_built = InputError(f"{reference} has not been built in {store}. Run: drsweep prepare {reference}")
+    if expanded(reference).is_file():
+        if record := remembered_hub(load_hub_file(reference), store):
+            return record
+        raise not_built
+    if PLAIN_NAME.fullmatch(reference) and (
+        record := recall_hub(store, "names", reference) or HubRecord.find(store, hub_key(reference))
+    ):
+        return record
+    if "://" in reference or expanded(reference).is_dir():
+        contents = list_folder(reference)
+        return contents if contents.is_split else _prepared_from(contents.url, store) or contents
+    if reference in bundled_files("preprocessing_jobs"):
+        raise not_built
+    raise InputError(
+        f'"{reference}" is neither a hub in {store} nor a folder. {suggest(reference, hub_names(store))}'
     )
+
+
+def _prepared_from(url: str, store: "Store") -> "HubRecord | None":
+    """A folder with no split of its own has the split that `prepare` gave its present photos."""
+    from drsweep.config.hub_file import load_hub_file
+    from drsweep.hub.plan import plan_hub
+    from drsweep.progress import Progress
+    from drsweep.store.hubs import HubRecord
+
+    try:
+        found = plan_hub(load_hub_file(url), None, store, Progress())
+    except InputError:  # then no hub can have been prepared from the folder alone
+        return None
+    return found if isinstance(found, HubRecord) else None
+
+
+def _raw_photos(record: "HubRecord", data: str | None) -> "list[Photo]":
+    """Those of the hub's photos that are still at hand. The page says which are not."""
+    from drsweep.config.parse import parse
+    from drsweep.errors import DrsweepError
+    from drsweep.hub.plan import read_sources
+    from drsweep.hub.spec import HubSpec
+    from drsweep.progress import Progress
+
+    try:
+        return read_sources(parse(HubSpec, record.spec), data, Progress())
+    except DrsweepError as error:
+        typer.echo(one_line(f"The hub's own photos cannot be listed: {error}"), err=True)
+        return []
+
+
+def _cautions(report: Json) -> list[str]:
+    hub = report["hub"]
+    return [*(cautions(hub["synthetic"], hub["leaky"], hub["folds"]) if hub else ()), *report["remarks"]]
 
 
 def _print(report: Json) -> None:
@@ -106,53 +165,31 @@ def _print(report: Json) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    console = Console(highlight=False, markup=False, emoji=False)
+    from drsweep.hub.audit_findings import totals, verdicts
+
     hub = report["hub"]
-    typer.echo(f"Hub {hub['name']} ({hub['fingerprint']}), {hub['size']} px" if hub else report["name"])
-    for caution in cautions(hub["synthetic"], hub["leaky"], hub["folds"]) if hub else ():
-        typer.echo(caution)
-    typer.echo(
-        f"{report['listed']:,} photos = {report['photos']:,} in use + {len(report['rejected']):,} rejected"
-        f" + {report['undersampled']:,} undersampled"
-    )
+    heading = f"Hub {hub['name']} ({hub['fingerprint']}), {hub['size']} px" if hub else report["name"]
+    typer.echo("\n".join(map(one_line, [heading, *_cautions(report), totals(report)])))
     numbers = [
-        Column(name, justify="right", overflow="fold") for name in (*report["classes"], "photos", "rows")
+        Column(one_line(name), justify="right", overflow="fold")
+        for name in (*report["classes"], "photos", "rows")
     ]
     table = Table("source", "split", *numbers, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in report["counts"]:
         counts = (*row["photos"], sum(row["photos"]), row["rows"])
         table.add_row(row["source"], row["split"], *(f"{count:,}" for count in counts))
-    console.print(table)
-    typer.echo("\n".join(_findings(report) + _leaks(report)))
+    Console(highlight=False, markup=False, emoji=False).print(table)
+    items = {
+        "duplicates": [" = ".join(ids[:_SHOWN]) for ids in report["duplicates"]],
+        "look_alikes": [" ~ ".join(ids[:_SHOWN]) for ids in report["look_alikes"]],
+        "rejected": [f"{item['id']}: {item['reason']}" for item in report["rejected"]],
+        **{f"leaks.{kind}": names or [] for kind, names in report["leaks"].items()},
+    }
+    for key, verdict in verdicts(report).items():
+        typer.echo(one_line(f"{verdict.title}: {verdict.text}"))
+        for item in items[key][:_SHOWN]:
+            typer.echo(f"  {one_line(item)}")
+        if len(items[key]) > _SHOWN:
+            typer.echo(f"  and {len(items[key]) - _SHOWN:,} more: --format json lists them")
     if "contact_sheet" in report:
-        typer.echo(f"Contact sheet: {report['contact_sheet']}")
-
-
-def _findings(report: Json) -> list[str]:
-    reasons = Counter(item["reason"].partition(":")[0] for item in report["rejected"])
-    return [
-        *_section("Groups of duplicates", [" = ".join(ids[:_SHOWN]) for ids in report["duplicates"]]),
-        *_section("Groups of look-alikes", [" ~ ".join(ids[:_SHOWN]) for ids in report["look_alikes"]]),
-        *_section(
-            "Rejected",
-            [f"{item['id']}: {item['reason']}" for item in report["rejected"]],
-            "; ".join(f"{reason}: {count:,}" for reason, count in reasons.most_common()),
-        ),
-    ]
-
-
-def _leaks(report: Json) -> list[str]:
-    leaks, unknown = report["leaks"], report["photos_without_patient"]
-    seen = f"{report['test_photos_in_training']:,} of {report['test_photos']:,} test photos occur in training"
-    lines = _section("Photos in two splits", leaks["photos"], seen)
-    lines += _section("Look-alikes in two splits", leaks["look_alikes"])
-    if leaks["patients"] is None:
-        return [*lines, "Patients in two splits: unknown, as no patients are named"]
-    remark = f"{unknown:,} photos name no patient" if unknown else ""
-    return lines + _section("Patients in two splits", leaks["patients"], remark)
-
-
-def _section(title: str, items: Sequence[str], remark: str = "") -> list[str]:
-    heading = f"{title}: {f'{len(items):,}' if items else 'none'}" + (f" ({remark})" if remark else "")
-    more = [f"and {len(items) - _SHOWN:,} more: --format json lists them"] * (len(items) > _SHOWN)
-    return [heading, *(f"  {item}" for item in (*items[:_SHOWN], *more))]
+        typer.echo(one_line(f"Contact sheet: {report['contact_sheet']}"))

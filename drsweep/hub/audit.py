@@ -1,39 +1,57 @@
-"""Accounting for every photo of a hub, or of a user's own train, val and test folders."""
+"""Accounting for every photo of a hub or of a user's folder, and finding what occurs in two splits."""
 
-import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from drsweep.errors import InputError
-from drsweep.hub.ledger import Line, read_ledger, with_matches
-from drsweep.hub.matching import find_matches
-from drsweep.hub.photos import SPLITS, StoredFile, source_of
+from drsweep.hub.ledger import Line, read_ledger
+from drsweep.hub.photos import SPLITS, source_of
 from drsweep.hub.selection import UNDERSAMPLED
-from drsweep.hub.sources.folders import patients_in_folders, split_and_grade
-from drsweep.hub.sources.photo_files import PHOTO_SUFFIX
-from drsweep.hub.sources.places import Folder
-from drsweep.hub.survey import examine
 from drsweep.options import Json
-from drsweep.progress import Progress
-from drsweep.store import Store, open_store
-from drsweep.store.hubs import HubRecord, HubSummary
+from drsweep.store import Store
+from drsweep.store.hubs import HubRecord, HubSummary, SplitName
+
+Group = list[Line]
 
 
 @dataclass(frozen=True)
 class Audit:
     name: str
     hub: HubSummary | None
-    """None for a user's folders."""
+    """None for a user's folder."""
     classes: Sequence[str]
     lines: Sequence[Line]
+    compares_pixels: bool = True
+    """False under `dedupe: identical`, where only checksums were compared."""
+    remarks: Sequence[str] = ()
+    """What else limits the audit, each as a sentence."""
+
+    @cached_property
+    def held(self) -> list[Line]:
+        """The photos that are in use."""
+        return [line for line in self.lines if line.splits]
+
+    @cached_property
+    def copies(self) -> list[Group]:
+        return list(_grouped(self.lines, lambda line: line.copy_group).values())
+
+    @cached_property
+    def look_alikes(self) -> list[Group]:
+        return list(_grouped(self.lines, lambda line: line.look_alike_group).values())
+
+    @cached_property
+    def leaks(self) -> dict[str, dict[str, Group]]:
+        """For each kind of leak, the groups that lie in two splits, by name."""
+        return {
+            "photos": _in_two_splits(self._same_photos),
+            "patients": _in_two_splits(_grouped(self.held, lambda line: line.patient)),
+            "look_alikes": _in_two_splits(_grouped(self.held, lambda line: line.look_alike_group)),
+        }
 
     def as_json(self) -> Json:
-        held = [line for line in self.lines if line.splits]
-        leaking_photos = _in_two_splits(held, lambda line: line.copy_group or line.id)
-        leaking_eyes = _in_two_splits(held, lambda line: line.look_alike_group)
-        knows_patients = any(line.patient for line in held)
+        held, knows_patients = self.held, any(line.patient for line in self.held)
+        leaks = {kind: list(groups) for kind, groups in self.leaks.items()}
         return {
             "name": self.name,
             "hub": self.hub and self.hub.model_dump(mode="json"),
@@ -41,29 +59,58 @@ class Audit:
             "listed": len(self.lines),
             "photos": len(held),
             "rows": {split: sum(line.rows[number] for line in held) for number, split in enumerate(SPLITS)},
-            "counts": self._counts(held),
-            "duplicates": _groups(self.lines, lambda line: line.copy_group),
-            "look_alikes": _groups(self.lines, lambda line: line.look_alike_group),
+            "counts": self._counts(),
+            "duplicates": [[line.id for line in group] for group in self.copies],
+            "look_alikes": [[line.id for line in group] for group in self.look_alikes],
             "undersampled": sum(line.reason == UNDERSAMPLED for line in self.lines),
             "rejected": [
                 {"id": line.id, "reason": line.reason}
                 for line in self.lines
                 if line.reason not in ("", UNDERSAMPLED)
             ],
-            "leaks": {
-                "photos": leaking_photos,
-                "patients": _in_two_splits(held, lambda line: line.patient) if knows_patients else None,
-                "look_alikes": leaking_eyes,
-            },
+            "leaks": leaks | ({} if knows_patients else {"patients": None}),
             "photos_without_patient": sum(not line.patient for line in held),
+            "photos_not_compared": sum(not (self.compares_pixels and line.signature) for line in held),
+            "compares_pixels": self.compares_pixels,
+            "validation_photos": sum("val" in line.splits for line in held),
+            "validation_photos_in_training": self._seen_in_training("val"),
             "test_photos": sum("test" in line.splits for line in held),
-            "test_photos_in_training": _seen_in_training(held),
+            "test_photos_in_training": self._seen_in_training("test"),
+            "remarks": list(self.remarks),
         }
 
-    def _counts(self, held: Sequence[Line]) -> list[Json]:
+    @cached_property
+    def _same_photos(self) -> dict[str, Group]:
+        """Each photo in use with its copies and versions, and with theirs in turn, by the first id."""
+        joined: dict[tuple[str, str], tuple[str, str]] = {}
+
+        def root(key: tuple[str, str]) -> tuple[str, str]:
+            while (parent := joined.setdefault(key, key)) != key:
+                joined[key] = joined[parent]
+                key = joined[key]
+            return key
+
+        for line in self.lines:
+            if line.version_of:
+                joined[root(("photo", line.copy_group or line.id))] = root(("version", line.version_of))
+        groups = _grouped(self.held, lambda line: "/".join(root(("photo", line.copy_group or line.id))))
+        return {group[0].id: group for group in groups.values()}
+
+    def _seen_in_training(self, split: SplitName) -> int:
+        """A photo of a fold is trained on only while another fold validates."""
+        seen = 0
+        for group in self._same_photos.values():
+            trained = {line.fold for line in group if "train" in line.splits}
+            seen += sum(
+                split in line.splits and bool(trained if line.fold is None else trained - {line.fold})
+                for line in group
+            )
+        return seen
+
+    def _counts(self) -> list[Json]:
         photos: dict[tuple[str, int], Counter[int | None]] = defaultdict(Counter)
         rows: Counter[tuple[str, int]] = Counter()
-        for line in held:
+        for line in self.held:
             for number, count in enumerate(line.rows):
                 if count:
                     place = (source_of(line.id) if self.hub else "folders", number)
@@ -82,58 +129,26 @@ class Audit:
 
 def audit_hub(store: Store, record: HubRecord) -> Audit:
     hub = record.summary
-    return Audit(hub.name, hub, hub.classes.names, read_ledger(store, hub.fingerprint))
+    lines = read_ledger(store, hub.fingerprint)
+    return Audit(hub.name, hub, hub.classes.names, lines, record.spec.get("dedupe") != "identical")
 
 
-def has_split_folders(url: str) -> bool:
-    return any(split_and_grade(f"{name}/")[0] for name in Folder(open_store(url)).names)
+def places_of(line: Line) -> list[str]:
+    """Under cross-validation each fold is a split: the others train while it validates."""
+    return list(line.splits) if line.fold is None else [f"fold {line.fold}"]
 
 
-def audit_folders(url: str, progress: Progress) -> Audit:
-    """The folders as they are: nothing is dropped, and nothing is stored."""
-    folder = Folder(open_store(url))
-    files = {path: entry for path, entry in folder.files().items() if PHOTO_SUFFIX.search(path)}
-    places = {
-        path: (split, grade or "no class") for path in files for split, grade in [split_and_grade(path)]
-    }
-    if len({split for split, _ in places.values()} - {None}) < 2:
-        raise InputError(f"{folder}: needs photos in at least two of train/, val/ and test/ to have a leak.")
-    classes = sorted({grade for split, grade in places.values() if split})
-    inside = [path for path in files if places[path][0]]
-    lines = {path: Line(path, reason="not in train/, val/ or test/") for path in files}
-    patients, marks = patients_in_folders(inside), {}
-    pool = ThreadPoolExecutor(os.cpu_count())  # decoding releases the interpreter's lock
-    try:
-        findings = pool.map(examine, (StoredFile(folder.store, files[path]) for path in inside))
-        for done, (path, finding) in enumerate(zip(inside, findings, strict=True), start=1):
-            split, grade = places[path]
-            rows = tuple(int(name == split and not finding.problem) for name in SPLITS)
-            lines[path] = Line(path, classes.index(grade), patients.get(path), rows, finding.problem)
-            if not finding.problem:
-                marks[path] = finding.marks
-            progress.stage("Checking photos", done, len(inside))
-    finally:
-        pool.shutdown(cancel_futures=True)  # or Ctrl-C would wait for every photo
-    return Audit(str(folder), None, classes, with_matches(lines, find_matches(marks)))
-
-
-def _groups(lines: Sequence[Line], key: Callable[[Line], str | None]) -> list[list[str]]:
+def _grouped(lines: Iterable[Line], key: Callable[[Line], str | None]) -> dict[str, Group]:
     groups = defaultdict(list)
     for line in lines:
         if name := key(line):
-            groups[name].append(line.id)
-    return list(groups.values())
+            groups[name].append(line)
+    return groups
 
 
-def _in_two_splits(lines: Sequence[Line], key: Callable[[Line], str | None]) -> list[str]:
-    """Under cross-validation each fold is a split: the others train while it validates."""
-    splits: dict[str, set[str | int]] = defaultdict(set)
-    for line in lines:
-        if name := key(line):
-            splits[name].update(line.splits if line.fold is None else [line.fold])
-    return sorted(name for name in splits if len(splits[name]) > 1)
-
-
-def _seen_in_training(lines: Sequence[Line]) -> int:
-    trained = {line.copy_group or line.id for line in lines if "train" in line.splits}
-    return sum((line.copy_group or line.id) in trained for line in lines if "test" in line.splits)
+def _in_two_splits(groups: dict[str, Group]) -> dict[str, Group]:
+    return {
+        name: group
+        for name, group in sorted(groups.items())
+        if len({place for line in group for place in places_of(line)}) > 1
+    }

@@ -4,24 +4,28 @@ import json
 import re
 import shlex
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from drsweep.classes import DR_GRADES, Classes
 from drsweep.digest import digest
 from drsweep.errors import InputError
-from drsweep.hub.grades import GradeMap, Grades, split_named
-from drsweep.hub.photos import SPLITS, BadPhoto, Photo
+from drsweep.hub.grades import GradeMap, Grades
+from drsweep.hub.photos import SPLITS, BadPhoto, Photo, Rejected, StoredFile
 from drsweep.hub.pixels import decode
+from drsweep.hub.sources.aptos import Aptos
 from drsweep.hub.sources.base import Dataset, Setting, Source
 from drsweep.hub.sources.folders import Folders, split_and_grade
-from drsweep.hub.sources.photo_files import PHOTO_SUFFIX, comparable, stem
-from drsweep.hub.sources.places import Folder, NotFound, Places
+from drsweep.hub.sources.label_file import NoHeader
+from drsweep.hub.sources.names import stem
+from drsweep.hub.sources.photo_files import comparable, photo_file, split_in_name
+from drsweep.hub.sources.places import Folder, NotFound, Places, packed_hint
 from drsweep.hub.sources.table import Table
 from drsweep.options import Json, identity
 from drsweep.store import Entry, open_store
-from drsweep.store.hubs import SplitName
+from drsweep.text import one_line
 
 USUAL_SIZE = 224
 """What pretrained backbones take. One hub of this size serves every sweep that needs no more."""
@@ -29,6 +33,8 @@ USUAL_SIZE = 224
 _SMALLEST_SIZE = 8
 _SMALLEST_TO_CROP = 48  # thumbnails come cropped, and have no pixels to spare
 _PHOTOS_MEASURED = 8
+_FILES_TRIED = 16
+_APTOS_ID = re.compile(r"/[0-9a-f]{12}$")
 _LABEL_FILE = re.compile(r"\.(csv|tsv|txt|xlsx?)$", re.IGNORECASE)
 _NEVER_LABELS = re.compile(r"(readme|licen[cs]e|submission|checksum|md5|sha\d)[^/]*$", re.IGNORECASE)
 _NUMBERS = Classes(tuple(map(str, range(6))), graded=6)
@@ -43,20 +49,22 @@ class Inference(NamedTuple):
     """What its reader should know, one line each."""
 
 
+class Labels(NamedTuple):
+    """What a folder's sources say of its photos."""
+
+    classes: Classes
+    photos: list[Photo]
+    rejected: list[Rejected]
+
+
 def infer_hub_file(url: str, scale: Scale | None, size: int) -> Inference:
     """`scale` is the user's own, if they gave one. The hub has `size` pixels unless its photos have fewer."""
     folder, remarks = Folder(open_store(url)), list[str]()
-    sources = infer_sources(folder, remarks)
-    numbers = None if scale else _numbers_in(sources)
-    if numbers is None:
-        if scale is None and isinstance(sources[0], Folders):
-            _check_order_is_known(sources[0])
-        photos = read_photos(sources, scale or (DR_GRADES, {}))
-    else:
-        photos = numbers
+    sources = labelled_sources(folder, size, remarks) or [_class_folders(folder)]
+    classes, photos, _ = read_labels(sources, scale, size)
     document: Json = {"name": _name_of(folder), "sources": [_as_written(source) for source in sources]}
-    if numbers and not {0, 4} <= (grades := {photo.label for photo in numbers}):
-        document["classes"] = sorted(grades)
+    if scale is None and classes != DR_GRADES:
+        document["classes"] = [int(name) for name in classes.names]
         remarks.append("The grades do not run from 0 to 4, so they are taken for a scale of their own.")
     side = _longest_side(photos, size)
     if side < _SMALLEST_TO_CROP:
@@ -66,37 +74,71 @@ def infer_hub_file(url: str, scale: Scale | None, size: int) -> Inference:
     return Inference(document | {"size": side}, remarks)
 
 
-def infer_sources(folder: Folder, remarks: list[str]) -> Sequence[Dataset]:
-    """A public dataset if the folder has its layout, or else the label files, or else the class folders."""
-    if public := _public_dataset(folder):
+def labelled_sources(folder: Folder, size: int, remarks: list[str]) -> list[Dataset]:
+    """The public dataset whose layout the folder has, or else a table for each label file, if any."""
+    if public := _public_dataset(folder, size):
         return [public]
-    files = folder.files()
-    photos = [path for path in files if PHOTO_SUFFIX.search(path)]
+    photos = list(photos_in(folder))
     if not photos:
-        raise InputError(
-            "holds no photos. Name a folder of class folders, or of photos and their label file."
-        )
-    if label_files := _label_files(folder, files, photos):
-        return _tables(folder, label_files, remarks)
-    wrapper = common_folder(photos)
-    classes = {split_and_grade(path.removeprefix(wrapper))[1] for path in photos} - {None}
-    if len(classes) < 2:
-        raise InputError(
-            f"nothing gives the grades of its {len(photos):,} photos. Put them in a folder for each class, "
-            "or beside a CSV or xlsx file that has a column of their names and one of their grades."
-        )
-    return [Folders(path=f"{folder}/{wrapper}".rstrip("/"))]
+        advice = packed_hint(folder) or "Name a folder of class folders, or of photos and their label file."
+        raise InputError(f"holds no photos. {advice}")
+    paths = _possible_label_files(folder, photos)
+    if len(paths) <= _FILES_TRIED and (len(paths) > 1 or _has_class_folders(photos)):
+        graded = [path for path in paths if _has_grades(_table(folder, path))]
+        if graded or _has_class_folders(photos):
+            if unused := [path for path in paths if path not in graded]:
+                remarks.append(f"Not used, as no columns of photos and grades were found: {_some(unused)}.")
+            paths = graded
+    return _tables(folder, paths) if paths else []
 
 
-def read_photos(sources: Sequence[Source], scale: Scale) -> list[Photo]:
-    setting = Setting(Places(None), *scale)
+def photos_in(folder: Folder) -> dict[str, StoredFile]:
+    return {path: file for path, entry in folder.files().items() if (file := photo_file(folder.store, entry))}
+
+
+def read_labels(sources: Sequence[Dataset], scale: Scale | None, size: int) -> Labels:
+    """Without a `scale`, the grades must be small numbers or the usual names of the DR grades."""
+    if scale:
+        return _read(sources, scale, size)
+    if not sources[0].public:
+        with suppress(InputError):
+            labels = _read(sources, (_NUMBERS, {}), size)
+            grades = sorted({photo.label for photo in labels.photos})
+            if {0, 4} <= set(grades) <= set(range(5)):
+                return labels._replace(classes=DR_GRADES)
+            if len(grades) > 1 and not {0, 5} <= set(grades):  # beside 0 to 4, a 5 often means ungradable
+                return _read(sources, (Classes(tuple(map(str, grades)), len(grades)), {}), size)
+    if isinstance(sources[0], Folders):
+        _check_order_is_known(sources[0])
+    return _read(sources, (DR_GRADES, {}), size)
+
+
+def _read(sources: Sequence[Source], scale: Scale, size: int) -> Labels:
+    setting = Setting(Places(None), *scale, size=size)
     try:
-        return [photo for source in sources for photo in source.read(setting).photos]
+        listings = [source.read(setting) for source in sources]
     except NotFound as absence:
         raise InputError(f"{absence}.") from None
     except InputError as error:
         lines = "".join(f"\n  - {json.dumps(_as_written(each), ensure_ascii=False)}" for each in sources)
         raise InputError(f"{error}\nA hub file for this folder would start with:\nsources:{lines}") from None
+    photos = [photo for listing in listings for photo in listing.photos]
+    return Labels(scale[0], photos, [each for listing in listings for each in listing.rejected])
+
+
+def _class_folders(folder: Folder) -> Folders:
+    photos = list(photos_in(folder))
+    if not _has_class_folders(photos):
+        raise InputError(
+            f"nothing gives the grades of its {len(photos):,} photos. Put them in a folder for each class, "
+            "or beside a CSV or xlsx file that has a column of their names and one of their grades."
+        )
+    return Folders(path=f"{folder}/{common_folder(photos)}".rstrip("/"))
+
+
+def _has_class_folders(photos: Sequence[str]) -> bool:
+    wrapper = common_folder(photos)
+    return len({split_and_grade(path.removeprefix(wrapper))[1] for path in photos} - {None}) > 1
 
 
 def common_folder(paths: Sequence[str]) -> str:
@@ -106,13 +148,15 @@ def common_folder(paths: Sequence[str]) -> str:
     return "".join(f"{name}/" for name in min(first, last, key=len)[:shared])
 
 
-def _public_dataset(folder: Folder) -> Dataset | None:
-    places, found = Places(None), []
+def _public_dataset(folder: Folder, size: int) -> Dataset | None:
+    setting, found = Setting(Places(None), DR_GRADES, size=size), []
     for kind in Source.registry.values():
         if issubclass(kind, Dataset) and kind.public:
             # A file of the user's own may have the name of a dataset's. It is then read as any table.
             with suppress(NotFound, InputError):
-                if (source := kind(path=str(folder))).read(Setting(places, DR_GRADES)).photos:
+                photos = (source := kind(path=str(folder))).read(setting).photos
+                # Many copy APTOS's layout for photos of their own, whose patients its reader would ignore.
+                if photos and (kind is not Aptos or all(_APTOS_ID.search(each.id) for each in photos)):
                     found.append(source)
     if len(found) > 1:
         raise InputError(
@@ -122,15 +166,13 @@ def _public_dataset(folder: Folder) -> Dataset | None:
     return found[0] if found else None
 
 
-def _label_files(folder: Folder, files: Mapping[str, Entry], photos: Sequence[str]) -> list[str]:
-    """Tables are label files until shown otherwise. A .txt file is one if it starts by naming a photo."""
-    names = {comparable(stem(path)) for path in photos}
+def _possible_label_files(folder: Folder, photos: Sequence[str]) -> list[str]:
+    """Any spreadsheet may be one, and a .txt file if it starts by naming a photo."""
+    files, names = folder.files(), {comparable(stem(path)) for path in photos}
 
     def names_a_photo(entry: Entry) -> bool:
-        if entry.size > 2**28:
-            return True  # its reader says that it is too large
-        start = comparable(folder.store.read(entry.key)[:2000].decode(errors="replace"))
-        return any(stem(word) in names for word in re.split(r'[\s,;|"\ufeff]+', start))
+        start = comparable(folder.store.read_range(entry.key, 0, 2000).decode("utf-8-sig", errors="replace"))
+        return any(stem(word) in names for word in re.split(r'[\s,;|"]+', start))
 
     tables = [path for path in files if _LABEL_FILE.search(path) and not _NEVER_LABELS.search(path)]
     # Detection datasets keep a file of boxes under the name of each photo.
@@ -142,53 +184,41 @@ def _label_files(folder: Folder, files: Mapping[str, Entry], photos: Sequence[st
     ]
 
 
-def _tables(folder: Folder, paths: Sequence[str], remarks: list[str]) -> list[Dataset]:
+def _has_grades(table: Table) -> bool:
+    """Any other fault of the file is reported when it is read in earnest."""
+    try:
+        table.read(Setting(Places(None), DR_GRADES))
+    except (InputError, NotFound) as error:
+        return not isinstance(error, NoHeader)
+    return True
+
+
+def _table(folder: Folder, path: str) -> Table:
+    return Table(file=f"{folder}/{path}", path=str(folder))
+
+
+def _tables(folder: Folder, paths: Sequence[str]) -> list[Dataset]:
     if len(paths) == 1:
-        return [Table(file=f"{folder}/{paths[0]}", path=str(folder))]
-    parts = {_part_named_by(path): path for path in paths}
+        return [_table(folder, paths[0])]
+    parts = {split_in_name(path): path for path in paths}
     if None in parts or "train" not in parts or len(parts) < len(paths):
-        example = {"name": "table", "file": f"{folder}/{paths[0]}", "path": str(folder)}
+        example = _as_written(_table(folder, paths[0]))
         raise InputError(
             f"holds {len(paths):,} label files ({_some(paths)}), whose names do not make them one split's "
             "train, val and test. Keep one in the folder, or write a hub file that names those to use:\n"
             f"sources:\n  - {json.dumps(example, ensure_ascii=False)}"
         )
-    return [
-        Table(alias=part, part=part, file=f"{folder}/{parts[part]}", path=str(folder))
-        for part in SPLITS
-        if part in parts
-    ]
-
-
-def _part_named_by(path: str) -> SplitName | None:
-    """`train_1.csv`, `testLabels.csv` and `valid/_classes.csv` each name one part of a split."""
-    for name in reversed(path.split("/")):
-        words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-        if parts := {part for word in words if (part := split_named(word))}:
-            return parts.pop() if len(parts) == 1 else None
-    return None
-
-
-def _numbers_in(sources: Sequence[Dataset]) -> list[Photo] | None:
-    """The photos, if their grades are numbers on a scale of at most five."""
-    if sources[0].public:
-        return None
-    with suppress(InputError):
-        photos = read_photos(sources, (_NUMBERS, {}))
-        grades = {photo.label for photo in photos}
-        if len(grades) > 1 and not {0, 5} <= grades:  # beside 0 to 4, a 5 often stands for ungradable
-            return photos
-    return None
+    return [replace(_table(folder, parts[part]), alias=part, part=part) for part in SPLITS if part in parts]
 
 
 def _check_order_is_known(source: Folders) -> None:
-    paths = filter(PHOTO_SUFFIX.search, Folder(open_store(source.path)).files())
+    paths = photos_in(Folder(open_store(source.path)))
     names = sorted({name for path in paths if (name := split_and_grade(path)[1])})
     try:
         for name in names:
             Grades(DR_GRADES, {}, {}).label(name)
     except InputError:
-        listed = json.dumps(names[:12], ensure_ascii=False)
+        listed = one_line(json.dumps(names[:12], ensure_ascii=False))
         raise InputError(
             f"the order of the classes cannot be known from their folders' names ({_some(names)}). List them "
             f"mildest first, as in --set {shlex.quote(f'classes={listed}')} after putting them in order, and "
@@ -222,4 +252,4 @@ def _name_of(folder: Folder) -> str:
 
 def _some(names: Sequence[str], shown: int = 8) -> str:
     more = f" and {len(names) - shown:,} more" * (len(names) > shown)
-    return ", ".join(json.dumps(name[:60], ensure_ascii=False) for name in names[:shown]) + more
+    return ", ".join(f'"{one_line(name[:60])}"' for name in names[:shown]) + more
