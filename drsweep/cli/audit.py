@@ -41,7 +41,7 @@ def audit(
         Path | None,
         typer.Option(
             "--output",
-            help="Write the copies and leaks as photos (.html), the contact sheet (.png) or the audit (.json).",
+            help="Write copies and leaks as photos (.html), the contact sheet (.png) or the audit (.json).",
         ),
     ] = None,
     force: ForceOption = False,

@@ -116,10 +116,11 @@ class Audit:
                     place = (source_of(line.id) if self.hub else "folders", number)
                     photos[place][line.label] += 1
                     rows[place] += count
+        is_split = any(number for _, number in photos)
         return [
             {
                 "source": source,
-                "split": SPLITS[number],
+                "split": SPLITS[number] if is_split else "all",
                 "photos": [photos[source, number][label] for label in range(len(self.classes))],
                 "rows": rows[source, number],
             }

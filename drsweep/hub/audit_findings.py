@@ -1,4 +1,4 @@
-"""An audit's findings in words, for the terminal and the page alike. "None" is said only of what was checked."""
+"""An audit's findings in words, for the terminal and the page. "None" is said only of what was checked."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -33,7 +33,7 @@ def verdicts(report: Json) -> dict[str, Verdict]:
         ),
         "rejected": Verdict("Rejected", _counted(report["rejected"], "none", rejected), True),
     }
-    if sum(map(bool, report["rows"].values())) < 2:
+    if len({row["split"] for row in report["counts"]}) < 2:
         text = "cannot tell, as the folder has no split yet. `drsweep prepare` makes one that can be audited"
         return found | {"leaks.photos": Verdict("Photos in two splits", text, False)}
     return found | {
