@@ -65,7 +65,7 @@ def audit(
     if output:
         check_output(output, force)
     store = open_store(store_url)
-    subject = _subject(hub, store)
+    subject = _subject(hub, store, data)
     if isinstance(subject, HubRecord):
         audited, sheet = audit_hub(store, subject), contact_sheet_key(subject.summary.fingerprint)
         report = audited.as_json() | {"contact_sheet": f"{store}/{sheet}"}
@@ -98,7 +98,7 @@ def audit(
         )
 
 
-def _subject(reference: str, store: "Store") -> "HubRecord | FolderContents":
+def _subject(reference: str, store: "Store", data: str | None) -> "HubRecord | FolderContents":
     from drsweep.config.bundled import bundled_files
     from drsweep.config.hub_file import load_hub_file
     from drsweep.hub.audit_folder import list_folder
@@ -109,7 +109,7 @@ def _subject(reference: str, store: "Store") -> "HubRecord | FolderContents":
 
     not_built = InputError(f"{reference} has not been built in {store}. Run: drsweep prepare {reference}")
     if expanded(reference).is_file():
-        if record := remembered_hub(load_hub_file(reference), store):
+        if record := remembered_hub(load_hub_file(reference), store, data):
             return record
         raise not_built
     if PLAIN_NAME.fullmatch(reference) and (

@@ -25,6 +25,8 @@ def prepare(
 ) -> None:
     """Build a hub: deduplicate, split, preprocess and augment its photos.
 
+    A folder of photos needs no hub file: the one that is inferred from it is printed.
+
     Example: drsweep prepare merged --data ~/datasets --set only=aptos,idrid
     """
     from drsweep.cli.progress import TerminalProgress
@@ -32,7 +34,7 @@ def prepare(
     from drsweep.execution.cluster import connect, is_job_address
     from drsweep.execution.submit import check_probe, submit_for_hub
     from drsweep.hub.build import build_hub
-    from drsweep.hub.plan import HubPlan, mark_as_latest, plan_hub
+    from drsweep.hub.plan import HubPlan, mark_as_latest, note_cautions, plan_hub
     from drsweep.store import open_store
 
     store = open_store(store_url)
@@ -40,6 +42,7 @@ def prepare(
     file = open_hub(hub, overrides=overrides or (), store=store)
     spec = file.spec
     if file.record:
+        note_cautions(file.record, TerminalProgress())
         typer.echo(_built(file.record.summary, "is already in", store.url))
         return
     if is_job_address(address) and not dry_run:
@@ -92,7 +95,7 @@ def _planned(plan: "HubPlan") -> str:
     reasons = Counter(rejection.reason for rejection in plan.rejected)
     pixels = sum(map(sum, plan.counts.values())) * spec.size**2 * 3
     lines = [
-        f"Hub {spec.name} is not built yet.",
+        f"Hub {spec.name} is {plan.state}.",
         f"Photos: {len(plan.photos):,} ({', '.join(f'{name} {count:,}' for name, count in sources.items())})",
         *(f"Left out: {count:,} ({reason})" for reason, count in reasons.most_common()),
         f"About {_rows(plan.counts)} at {spec.size} px. Copies and unreadable photos will lower this.",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from drsweep.hub.ledger import Line, read_ledger
+from drsweep.hub.matching import linked
 from drsweep.hub.photos import SPLITS, source_of
 from drsweep.hub.selection import UNDERSAMPLED
 from drsweep.options import Json
@@ -24,6 +25,8 @@ class Audit:
     lines: Sequence[Line]
     compares_pixels: bool = True
     """False under `dedupe: identical`, where only checksums were compared."""
+    is_outdated: bool = False
+    """Whether its copies are those that version 0.1.0 found, which knew no versions and few turned copies."""
     remarks: Sequence[str] = ()
     """What else limits the audit, each as a sentence."""
 
@@ -72,6 +75,7 @@ class Audit:
             "photos_without_patient": sum(not line.patient for line in held),
             "photos_not_compared": sum(not (self.compares_pixels and line.signature) for line in held),
             "compares_pixels": self.compares_pixels,
+            "is_outdated": self.is_outdated,
             "validation_photos": sum("val" in line.splits for line in held),
             "validation_photos_in_training": self._seen_in_training("val"),
             "test_photos": sum("test" in line.splits for line in held),
@@ -82,18 +86,14 @@ class Audit:
     @cached_property
     def _same_photos(self) -> dict[str, Group]:
         """Each photo in use with its copies and versions, and with theirs in turn, by the first id."""
-        joined: dict[tuple[str, str], tuple[str, str]] = {}
-
-        def root(key: tuple[str, str]) -> tuple[str, str]:
-            while (parent := joined.setdefault(key, key)) != key:
-                joined[key] = joined[parent]
-                key = joined[key]
-            return key
-
-        for line in self.lines:
-            if line.version_of:
-                joined[root(("photo", line.copy_group or line.id))] = root(("version", line.version_of))
-        groups = _grouped(self.held, lambda line: "/".join(root(("photo", line.copy_group or line.id))))
+        first = linked(
+            [f"photo {line.copy_group or line.id}", f"version {line.version_of}"]
+            for line in self.lines
+            if line.version_of
+        )
+        groups = _grouped(
+            self.held, lambda line: first.get(own := f"photo {line.copy_group or line.id}", own)
+        )
         return {group[0].id: group for group in groups.values()}
 
     def _seen_in_training(self, split: SplitName) -> int:
@@ -130,8 +130,22 @@ class Audit:
 
 def audit_hub(store: Store, record: HubRecord) -> Audit:
     hub = record.summary
-    lines = read_ledger(store, hub.fingerprint)
-    return Audit(hub.name, hub, hub.classes.names, lines, record.spec.get("dedupe") != "identical")
+    remarks = [f"The newer checks found faults in this hub: {'; '.join(record.faults)}."] * bool(
+        record.faults
+    )
+    if not record.contents and not record.faults:
+        remarks.append(
+            "Version 0.1.0 built this hub. Prepare it again with its photos, for the newer checks."
+        )
+    return Audit(
+        hub.name,
+        hub,
+        hub.classes.names,
+        read_ledger(store, hub.fingerprint),
+        compares_pixels=record.spec.get("dedupe") != "identical",
+        is_outdated=bool(remarks),
+        remarks=remarks,
+    )
 
 
 def places_of(line: Line) -> list[str]:

@@ -24,6 +24,8 @@ def verdicts(report: Json) -> dict[str, Verdict]:
         "are too small or plain to compare" if report["compares_pixels"] else "are under `dedupe: identical`"
     )
     no_pixels = f"{by_checksum:,} of {photos:,} photos {why}" if by_checksum else ""
+    if report["is_outdated"]:
+        by_checksum, no_pixels = photos, "only the older checks of version 0.1.0 were made"
     unknown = report["photos_without_patient"]
     no_patient = f"{unknown:,} of {photos:,} photos name no patient" if unknown else ""
     found = {
