@@ -79,7 +79,9 @@ def open_hub(
     """A fingerprint is looked up in `store`. A folder's hub is made large enough for `image_size`."""
     place = locate_hub(reference, relative_to)
     if isinstance(place, Path):
-        document = {"name": place.stem} | read_mapping(place)
+        # A heading with nothing under it means the same as no heading.
+        written = {key: value for key, value in read_mapping(place).items() if value is not None}
+        document = {"name": place.stem} | written
         with located(reference):
             return HubFile(reference, _with_overrides(document, overrides), place.parent)
     with located(reference):
@@ -168,6 +170,8 @@ def _with_overrides(document: Json, overrides: Sequence[str]) -> Json:
 
 def _in_long_form(document: Json) -> Json:
     document = dict(document)
+    if type(document.get("name")) is int:
+        document["name"] = str(document["name"])
     for key in ("sources", "only"):
         if isinstance(names := document.get(key), str):
             document[key] = [name.strip() for name in names.split(",")]

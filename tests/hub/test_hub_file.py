@@ -53,6 +53,11 @@ def test_only_keeps_some_sources_with_their_options(setting):
     ]
 
 
+def test_an_empty_heading_is_no_heading_and_a_year_is_a_name(tmp_path):
+    assert spec_of(tmp_path, "name:\nsources: [phantom]\nsplit:") == spec_of(tmp_path, "sources: [phantom]")
+    assert spec_of(tmp_path, "name: 2024\nsources: [phantom]").name == "2024"
+
+
 def test_an_override_reaches_into_a_short_form():
     split = load_hub_file("retinamnist", overrides=["split.seed=3"]).split
     assert (split.official, split.seed) == (True, 3)
