@@ -1,16 +1,23 @@
 """What became of every photo of a hub's sources. It is stored with the hub, and read by `audit`."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from drsweep.hub import parquet
-from drsweep.hub.matching import Matches
-from drsweep.hub.photos import SPLITS, Photo, Rejected
-from drsweep.hub.selection import Selection
+from drsweep.hub.matching import Matches, linked
+from drsweep.hub.photos import SPLITS, Photo, Rejected, Side
+from drsweep.hub.selection import UNDERSAMPLED, Selection, arrange
+from drsweep.hub.sources import Phantom, Source
+from drsweep.hub.sources.base import USERS_COHORT
+from drsweep.hub.sources.patients import patient_id
+from drsweep.hub.spec import HubSpec
 from drsweep.hub.survey import Finding
-from drsweep.store import Store, StoreError
-from drsweep.store.hubs import SplitName, hub_folder
+from drsweep.options import Json
+from drsweep.store import Damaged, MissingKey, Store
+from drsweep.store.hubs import SplitName, ledger_key, mark_damaged, read_hub
 
 
 class Line(NamedTuple):
@@ -27,10 +34,22 @@ class Line(NamedTuple):
     sha256: str = ""
     signature: bytes = b""
     fold: int | None = None
+    split_group: str | None = None
+    """The patient that it was split as: its own, joined with those of copies, look-alikes and versions."""
+    version_of: str | None = None
+    eye: Side | None = None
+    attributes: Mapping[str, str] = {}
+    own_id: str = ""
+    own_patient: str = ""
 
     @property
     def splits(self) -> list[SplitName]:
         return [split for split, count in zip(SPLITS, self.rows, strict=True) if count]
+
+    @property
+    def was_split(self) -> bool:
+        """Whether it reached the split, even if balancing then left it out."""
+        return any(self.rows) or self.reason == UNDERSAMPLED
 
 
 def ledger_of(
@@ -40,10 +59,22 @@ def ledger_of(
     selection: Selection,
     rejected: Sequence[Rejected],
 ) -> list[Line]:
-    lines = {}
-    for photo in photos:
-        sha256, signature, _ = findings[photo.id]
-        lines[photo.id] = Line(photo.id, photo.label, photo.patient, sha256=sha256, signature=signature)
+    lines = {
+        photo.id: Line(
+            photo.id,
+            photo.label,
+            photo.patient,
+            sha256=findings[photo.id].sha256,
+            signature=findings[photo.id].signature,
+            split_group=selection.split_groups.get(photo.id),
+            version_of=photo.version_of,
+            eye=photo.eye,
+            attributes=dict(photo.attributes),
+            own_id=photo.own_id,
+            own_patient=photo.own_patient,
+        )
+        for photo in photos
+    }
     for photo, rows, fold, _ in selection.members:
         counts = tuple(sum(split == name for _, split in rows) for name in SPLITS)
         lines[photo.id] = lines[photo.id]._replace(rows=counts, fold=fold)
@@ -60,6 +91,33 @@ def with_matches(lines: Mapping[str, Line], matches: Matches) -> list[Line]:
     ]
 
 
+def matches_in(lines: Sequence[Line]) -> Matches:
+    copies, look_alikes = defaultdict(list), defaultdict(list)
+    for line in lines:
+        if line.copy_group:
+            copies[line.copy_group].append(line.id)
+        if line.look_alike_group:
+            look_alikes[line.look_alike_group].append(line.id)
+    return Matches(list(copies.values()), list(look_alikes.values()))
+
+
+def selection_in(
+    lines: Sequence[Line], spec: HubSpec, photos: Sequence[Photo], rebalance: bool = False
+) -> Selection:
+    """The photos as a ledger has split them. With `rebalance`, the undersampled ones get another chance."""
+    by_id = {photo.id: photo for photo in photos}
+    usable = [line for line in lines if line.id in by_id]
+    placed = {line.id: line for line in usable if (line.was_split if rebalance else line.splits)}
+    selection = arrange(
+        spec,
+        [replace(by_id[name], patient=placed[name].split_group) for name in sorted(placed)],
+        {name: (line.splits or ["train"])[0] for name, line in placed.items()},
+        {name: line.fold for name, line in placed.items() if line.fold is not None},
+        [Rejected(line.id, line.reason) for line in usable if line.id not in placed],
+    )
+    return replace(selection, split_groups={line.id: line.split_group for line in usable if line.was_split})
+
+
 def count_without_patient(lines: Sequence[Line]) -> dict[SplitName, int]:
     return {split: sum(split in line.splits and not line.patient for line in lines) for split in SPLITS}
 
@@ -70,17 +128,53 @@ def count_left_out(lines: Sequence[Line]) -> dict[str, int]:
 
 
 def write_ledger(store: Store, fingerprint: str, lines: Sequence[Line]) -> None:
-    store.write(_key(fingerprint), parquet.encode([line._asdict() for line in lines]))
+    rows = [line._asdict() | {"attributes": json.dumps(line.attributes)} for line in lines]
+    store.write(ledger_key(fingerprint), parquet.encode(rows))
 
 
 def read_ledger(store: Store, fingerprint: str) -> list[Line]:
+    """Every listed photo. Patients are named `cohort/id`, also in a hub that version 0.1.0 built."""
+    rows = _rows(store, fingerprint)
+    if rows is None:
+        mark_damaged(store, ledger_key(fingerprint))
+        raise Damaged(
+            f"{store}/{ledger_key(fingerprint)} is missing or damaged. Prepare that hub again with its "
+            "photos at hand, which mends it. Finished runs stay valid."
+        )
+    lines = _lines(rows)
+    if "split_group" in rows[0]:
+        return lines
+    sources = {each["alias"] or each["name"]: each for each in read_hub(store, fingerprint).spec["sources"]}
+    return [line._replace(patient=line.patient and _in_cohort(line.patient, sources)) for line in lines]
+
+
+def find_ledger(store: Store, fingerprint: str) -> list[Line] | None:
+    """The ledger with its patients named as they were stored, or None if it is missing or damaged."""
+    rows = _rows(store, fingerprint)
+    return None if rows is None else _lines(rows)
+
+
+def _rows(store: Store, fingerprint: str) -> list[Json] | None:
     try:
-        return [Line(**row) for row in parquet.decode(store.read(_key(fingerprint))).to_pylist()]
-    except parquet.Damaged:
-        raise StoreError(
-            f"{store}/{_key(fingerprint)} is damaged. Delete its folder, and prepare the hub again."
-        ) from None
+        return list(parquet.decode(store.read(ledger_key(fingerprint))).to_pylist())
+    except (MissingKey, Damaged):
+        return None
 
 
-def _key(fingerprint: str) -> str:
-    return f"{hub_folder(fingerprint)}/photos.parquet"
+def _lines(rows: Sequence[Json]) -> list[Line]:
+    if "split_group" in rows[0]:
+        return [Line(**row | {"attributes": json.loads(row["attributes"])}) for row in rows]
+    # Version 0.1.0 did not store the groups that it split by, but they follow from what it did store.
+    lines = [Line(**row) for row in rows]
+    owners = {line.id: line.patient or line.id for line in lines}
+    joined = linked([owners[name] for name in ids] for groups in matches_in(lines) for ids in groups)
+    return [line._replace(split_group=joined.get(owners[line.id], line.patient)) for line in lines]
+
+
+def _in_cohort(patient: str, sources: Mapping[str, Json]) -> str:
+    """Version 0.1.0 named a patient after the source's title."""
+    title, _, own_id = patient.partition("/")
+    name = sources[title]["name"]
+    if name == Phantom.name:
+        return f"{Phantom(seed=sources[title]['seed']).cohort_name}/{own_id}"
+    return f"{name}/{own_id}" if Source.registry[name].public else patient_id(USERS_COHORT, own_id)

@@ -20,13 +20,15 @@ from drsweep.errors import DrsweepError
 from drsweep.hub import parquet
 from drsweep.hub.photos import SPLITS
 from drsweep.hub.pixels import resized
-from drsweep.hub.spec import VERSION
 from drsweep.paths import expanded
+from drsweep.progress import Progress
 from drsweep.staging import replacing
-from drsweep.store import MissingKey, Store, StoreError
-from drsweep.store.hubs import HubRecord, Shard, SplitName, hub_folder
+from drsweep.store import Damaged, MissingKey, Store
+from drsweep.store.hubs import HubRecord, Shard, SplitName, damage_mark_key, damaged_files, mark_damaged
 
 _CHECKSUMS = "checksums.json"
+_CACHE_VERSION = 1
+"""Raise it when the same shards would give other arrays."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,24 @@ def cache_folder() -> Path:
     return expanded(os.environ.get("DRSWEEP_CACHE") or "~/.cache/drsweep")
 
 
+def _hub_cache(record: HubRecord) -> Path:
+    content = digest([_CACHE_VERSION, [shard.sha256 for shard in record.shards]])
+    return cache_folder() / "hubs" / f"{record.summary.fingerprint}-{content[:8]}"
+
+
+def require_shards(store: Store, record: HubRecord, progress: Progress) -> None:
+    """Restore the store's damaged shards from this node's cache, or stop before any run fails on them."""
+    damaged = set(damaged_files(store, record))
+    for shard in record.shards:
+        if shard.key in damaged:
+            content = _cached_shard(shard, _hub_cache(record)) or _stored_shard(store, shard)
+            store.write(shard.key, content)
+            store.delete(damage_mark_key(shard.key))
+            progress.note(f"hub {record.summary.name}: restored {store}/{shard.key}.")
+
+
 def load_hub(store: Store, record: HubRecord, image_size: int) -> dict[SplitName, HubArrays]:
-    content = digest([VERSION, [shard.sha256 for shard in record.shards]])
-    hub_cache = cache_folder() / "hubs" / f"{record.summary.fingerprint}-{content[:8]}"
+    hub_cache = _hub_cache(record)
     folder = hub_cache / f"{image_size}px"
     try:
         if not _is_whole(folder):
@@ -116,7 +133,7 @@ def _derive(store: Store, record: HubRecord, size: int, folder: Path) -> None:
             file.write(header.getvalue())
             checksum = zlib.crc32(header.getvalue())
             for shard in shards:
-                table = parquet.decode(_shard_content(store, record, shard, folder.parent)).to_pydict()
+                table = parquet.decode(_shard_content(store, shard, folder.parent)).to_pydict()
                 for image in table.pop("image"):
                     pixels = np.frombuffer(image, np.uint8).reshape(stored_size, stored_size, 3)
                     row = resized(pixels, size, size).tobytes()
@@ -134,21 +151,28 @@ def _derive(store: Store, record: HubRecord, size: int, folder: Path) -> None:
     _checked.update({folder / name: _state(folder / name) for name in checksums})
 
 
-def _shard_content(store: Store, record: HubRecord, shard: Shard, hub_cache: Path) -> bytes:
+def _shard_content(store: Store, shard: Shard, hub_cache: Path) -> bytes:
+    if not (content := _cached_shard(shard, hub_cache)):
+        content = _stored_shard(store, shard)
+        _write(hub_cache / f"{shard.sha256}.parquet", content)
+    return content
+
+
+def _cached_shard(shard: Shard, hub_cache: Path) -> bytes | None:
     copy = hub_cache / f"{shard.sha256}.parquet"
-    if copy.exists() and hashlib.sha256(content := copy.read_bytes()).hexdigest() == shard.sha256:
-        return content
-    remedy = (
-        f"Restore it, or delete {store}/{hub_folder(record.summary.fingerprint)} and prepare the hub again. "
-        "Finished runs stay valid."
-    )
+    is_whole = copy.exists() and hashlib.sha256(content := copy.read_bytes()).hexdigest() == shard.sha256
+    return content if is_whole else None
+
+
+def _stored_shard(store: Store, shard: Shard) -> bytes:
+    remedy = "Launch, or prepare the hub again, where its photos are at hand. Finished runs stay valid."
     try:
         content = store.read(shard.key)
     except MissingKey as error:
-        raise StoreError(f"{error} {remedy}") from None
+        raise MissingKey(f"{error} {remedy}") from None
     if hashlib.sha256(content).hexdigest() != shard.sha256:
-        raise StoreError(f"{store}/{shard.key} is damaged: its checksum is wrong. {remedy}")
-    _write(copy, content)
+        mark_damaged(store, shard.key)
+        raise Damaged(f"{store}/{shard.key} is damaged: its checksum is wrong. {remedy}")
     return content
 
 

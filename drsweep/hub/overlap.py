@@ -24,9 +24,18 @@ def met_before(photos: Sequence[Line], earlier: Sequence[Line], splits: Collecti
         for name in group
         if name.startswith("now/")
     }
+    known = {key for line in earlier if line.id in used for key in _links(line, across_hubs=True)}
+    met |= {line.id for line in photos if known.intersection(_links(line, across_hubs=True))}
     return _with_their_patients(met, photos)
 
 
+def _links(line: Line, across_hubs: bool = False) -> list[tuple[str, str]]:
+    """What ties a photo to others of its person. A file's name means nothing in another hub."""
+    within = {"group": line.split_group, "version": line.version_of}
+    names = {"patient": line.patient} | ({} if across_hubs else within)
+    return [(kind, name) for kind, name in names.items() if name]
+
+
 def _with_their_patients(ids: set[str], lines: Sequence[Line]) -> set[str]:
-    patients = {line.patient for line in lines if line.id in ids} - {None}
-    return ids | {line.id for line in lines if line.patient in patients}
+    known = {key for line in lines if line.id in ids for key in _links(line)}
+    return ids | {line.id for line in lines if known.intersection(_links(line))}

@@ -6,10 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from drsweep.options import Json
+from drsweep.store import Damaged
 
-
-class Damaged(Exception):
-    pass
+__all__ = ["Damaged", "decode", "encode"]
 
 
 def encode(rows: Sequence[Json]) -> bytes:
@@ -31,4 +30,4 @@ def decode(content: bytes) -> pa.Table:
             use_threads=False
         )
     except (pa.ArrowException, OSError) as error:
-        raise Damaged from error
+        raise Damaged("A Parquet file is damaged.") from error

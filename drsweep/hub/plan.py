@@ -2,38 +2,64 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from drsweep.digest import digest
 from drsweep.errors import InputError
 from drsweep.hub.matching import Matches
 from drsweep.hub.photos import Photo, Rejected, source_of
+from drsweep.hub.recall import (
+    file_key,
+    is_indexed,
+    mark_as_latest,
+    provenance_of,
+    released_hub,
+    remembered_hub,
+)
 from drsweep.hub.selection import select
 from drsweep.hub.sources.base import Listing, Setting, Source
 from drsweep.hub.sources.places import NotFound, Places
 from drsweep.hub.spec import HubSpec
-from drsweep.options import identity
 from drsweep.progress import Progress
 from drsweep.store import Store
-from drsweep.store.hubs import HubRecord, SplitName, recall_hub, remember_hub
+from drsweep.store.hubs import HubRecord, Provenance, SplitName, damaged_files, recall_hub
+
+__all__ = [
+    "HubPlan",
+    "MissingDatasets",
+    "check_losses",
+    "mark_as_latest",
+    "note_cautions",
+    "plan_hub",
+    "read_sources",
+    "remembered_hub",
+]
 
 MAX_LOST = 0.02
 
+_TO_BE_UPDATED = "in the store. Its list of photos will be brought up to date, which retrains nothing"
+_CHANGED = "to be compared with its last build, and built anew if a photo, a grade or a patient has changed"
+_FAULTY = "to be built anew, as the one that version 0.1.0 built has faults ({})"
+_FROM_0_1_0 = (
+    "in the store from version 0.1.0. It will be checked once, and kept unless its inputs have changed or "
+    "the new checks find a fault"
+)
+
 
 class MissingDatasets(InputError):
-    def __init__(self, spec: HubSpec, missing: Sequence[tuple[Source, NotFound]]) -> None:
+    def __init__(self, spec: HubSpec, missing: Sequence[tuple[Source, NotFound]], advice: str = "") -> None:
         lines = [f"hub {spec.name}: {len(missing)} of its {len(spec.used_sources)} sources cannot be found."]
         lines += [f"  {source.title}: {absence}.\n    {source.where_to_get}" for source, absence in missing]
         absent = {source.title for source, _ in missing}
         self.present = [source.title for source in spec.used_sources if source.title not in absent]
         if self.present:
             lines.append(f"To use the others alone, set the hub's key only={','.join(self.present)}")
-        super().__init__("\n".join(lines))
+        super().__init__("\n".join(lines) + advice)
 
 
 @dataclass(frozen=True)
 class HubPlan:
-    """A hub that has yet to be built."""
+    """A hub that has yet to be built, checked or mended."""
 
     spec: HubSpec
     photos: list[Photo]
@@ -42,61 +68,144 @@ class HubPlan:
     """A digest of the spec, the labels and the files' stamps. The store remembers what it gave."""
     counts: dict[SplitName, tuple[int, ...]]
     """Rows of each class in each split, if no photo turns out to be a copy or unreadable."""
+    details: str
+    """A digest of what the ledger holds that changes no row."""
+    provenance: Provenance
+    state: str
+    """How the hub stands, as the end of a sentence that begins "The hub is"."""
+    stored: HubRecord | None
+    """The hub in the store that the build will keep, unless it finds something wrong with it."""
 
 
 def plan_hub(
     spec: HubSpec, data: str | None, store: Store, progress: Progress, download: bool = True
 ) -> HubRecord | HubPlan:
-    """The hub if the store has it, or else what `build_hub` needs. It writes nothing."""
-    remembered = remembered_hub(spec, store)
-    may_download = download and remembered is None
-    setting = Setting(
-        Places(data, spec.root), spec.classes, spec.relabel, spec.split.official, may_download, progress
-    )
-    listings, missing = [], []
-    for source in spec.used_sources:
-        try:
-            listings.append(_read(source, setting))
-        except NotFound as absence:
-            missing.append((source, absence))
-    if missing and remembered:
-        progress.note(
-            f"hub {spec.name}: the photos of {', '.join(source.title for source, _ in missing)} are not at "
-            f"hand. Using {remembered.summary.fingerprint}, as last built. "
-            "The sources were not checked again."
-        )
-        return remembered
+    """The hub if the store has it whole, or else what `build_hub` needs. It writes nothing."""
+    remembered = remembered_hub(spec, store, data)
+    try:
+        listings, missing = _read_all(spec, data, progress, may_download=download and remembered is None)
+        photos = sorted((p for each in listings.values() for p in each.photos), key=lambda photo: photo.id)
+        rejected = sorted(rejection for each in listings.values() for rejection in each.rejected)
+        check_losses(photos, rejected)
+    except InputError as error:
+        raise InputError(f"{error}{_outright(spec, remembered, store)}") from None
+    digests = {title: _digest_of(listing) for title, listing in listings.items()}
     if missing:
-        raise MissingDatasets(spec, missing)
-    photos = sorted((photo for listing in listings for photo in listing.photos), key=lambda photo: photo.id)
-    rejected = sorted(rejection for listing in listings for rejection in listing.rejected)
-    files = [[p.id, p.label, p.patient, p.official_split, p.origin.stamp] for p in photos]
-    inputs = digest([_file_key(spec), files, rejected])
-    if built := recall_hub(store, "inputs", inputs):
-        return built
-    check_losses(photos, rejected)
+        return _without_sources(spec, remembered, digests, missing, store, progress)
     if spec.split.official and not any(photo.official_split == "test" for photo in photos):
         raise InputError(
-            f"hub {spec.name}: `split: official` needs a test set, and its sources name none. "
-            "Give shares instead, as in `split: {val: 0.1, test: 0.1}`."
+            f"hub {spec.name}: `split: official` needs a test set, and its sources name none. Leave `split` "
+            "out, which keeps what split they have, or give shares, as in `split: {val: 0.1, test: 0.1}`."
         )
-    return HubPlan(spec, photos, rejected, inputs, select(spec, photos, Matches()).counts(len(spec.classes)))
+    provenance = provenance_of(spec, data, photos, digests)
+    inputs = digest([file_key(spec), digests])
+    details = digest([[_details(photo) for photo in photos], rejected])
+    stored = recall_hub(store, "inputs", inputs)
+    damaged = damaged_files(store, stored) if stored else []
+    if stored and not damaged and stored.details == details:
+        if not is_indexed(spec, provenance, store):
+            progress.note(
+                f"hub {spec.name}: the store's index lacks a sound entry for it, and gets a new one."
+            )
+        note_cautions(stored, progress)
+        return stored.found_at(provenance)
+    if stored:
+        state = f"in the store, but {_named(damaged)} will be made again" if damaged else _TO_BE_UPDATED
+    elif stored := released_hub(spec, store):
+        state = _FAULTY.format("; ".join(stored.faults)) if stored.faults else _FROM_0_1_0
+    else:
+        state = _CHANGED if remembered else "not built yet"
+    counts = select(spec, photos, Matches()).counts(len(spec.classes))
+    kept = stored if stored and not stored.faults else None
+    return HubPlan(spec, photos, rejected, inputs, counts, details, provenance, state, kept)
 
 
-def remembered_hub(spec: HubSpec, store: Store) -> HubRecord | None:
-    """What this hub file last built in the store. Its sources are not looked at."""
-    return recall_hub(store, "files", _file_key(spec))
+def read_sources(spec: HubSpec, data: str | None, progress: Progress) -> list[Photo]:
+    """The labelled photos of those sources that are at hand. Nothing is downloaded."""
+    listings, _ = _read_all(spec, data, progress, may_download=False)
+    return [photo for listing in listings.values() for photo in listing.photos]
 
 
-def mark_as_latest(spec: HubSpec, record: HubRecord, store: Store) -> None:
-    """From now on the hub's name, and its file where the photos are not at hand, stand for this hub."""
-    remember_hub(store, "names", spec.name, record)
-    remember_hub(store, "files", _file_key(spec), record)
+def note_cautions(record: HubRecord, progress: Progress) -> None:
+    """Says what anyone who trains on this hub must know about its split."""
+    hub = record.summary
+    if record.faults:
+        progress.note(f"hub {hub.name}: {hub.fingerprint} has faults ({'; '.join(record.faults)}).")
+    elif not record.contents:
+        progress.note(
+            f"hub {hub.name}: version 0.1.0 built it, and the newer checks for leaks need its photos. "
+            "Prepare it once where they are at hand."
+        )
+    if hub.without_patient and any(hub.without_patient.values()):
+        counts = ", ".join(f"{split} {count:,}" for split, count in hub.without_patient.items())
+        progress.note(
+            f"hub {hub.name}: patients are unknown for some or all photos ({counts}), so one person's eyes "
+            "may be in two splits. A source's `patient` or `patient_pattern` names them."
+        )
 
 
-def _file_key(spec: HubSpec) -> str:
-    """Names a hub file by what it says, wherever it lies."""
-    return digest([spec.identity(), identity(replace(spec, root="", only=(), sources=spec.used_sources))])
+def _read_all(
+    spec: HubSpec, data: str | None, progress: Progress, may_download: bool
+) -> tuple[dict[str, Listing], list[tuple[Source, NotFound]]]:
+    official = bool(spec.split.official)
+    places = Places(data, spec.root)
+    setting = Setting(places, spec.classes, spec.relabel, official, may_download, progress, size=spec.size)
+    listings, missing = {}, []
+    for source in spec.used_sources:
+        try:
+            listings[source.title] = _read(source, setting)
+        except NotFound as absence:
+            missing.append((source, absence))
+    return listings, missing
+
+
+def _digest_of(listing: Listing) -> str:
+    rows = [
+        [p.id, p.label, p.patient, p.version_of, p.official_split, p.origin.stamp] for p in listing.photos
+    ]
+    return digest(sorted(rows, key=lambda row: str(row[0])))
+
+
+def _details(photo: Photo) -> list[object]:
+    return [photo.id, photo.eye, dict(photo.attributes), photo.own_id, photo.own_patient]
+
+
+def _without_sources(
+    spec: HubSpec,
+    remembered: HubRecord | None,
+    digests: dict[str, str],
+    missing: Sequence[tuple[Source, NotFound]],
+    store: Store,
+    progress: Progress,
+) -> HubRecord:
+    """The hub that this same file built, if whichever of its sources are at hand are still as they were."""
+    then = remembered.provenance.listings if remembered and remembered.provenance else {}
+    if not remembered or remembered.faults or not digests.items() <= then.items():
+        raise MissingDatasets(spec, missing, _outright(spec, remembered, store))
+    progress.note(
+        f"hub {spec.name}: the photos of {', '.join(source.title for source, _ in missing)} are not at "
+        f"hand. Using {remembered.summary.fingerprint}, as last built. The sources were not checked again."
+    )
+    if damaged := damaged_files(store, remembered):
+        progress.note(f"hub {spec.name}: found {_named(damaged)}. It goes on, unless that is needed.")
+    note_cautions(remembered, progress)
+    return remembered
+
+
+def _outright(spec: HubSpec, remembered: HubRecord | None, store: Store) -> str:
+    """The last line of an error, for a store that has a hub which the user may mean."""
+    if not (record := remembered or recall_hub(store, "names", spec.name)):
+        return ""
+    fingerprint = record.summary.fingerprint
+    whose = "This file last built" if remembered else "Perhaps from other photos, a file of this name built"
+    faults = f", which has faults ({'; '.join(record.faults)})" if record.faults else ""
+    return f"\n{whose} {fingerprint}{faults}. To use a stored hub as it is, launch with --hub {fingerprint}"
+
+
+def _named(damaged: Sequence[str]) -> str:
+    return (
+        f"a missing or damaged file ({damaged[0]}{f', and {len(damaged) - 1:,} more' * (len(damaged) > 1)})"
+    )
 
 
 def check_losses(usable: Sequence[Photo], rejected: Sequence[Rejected]) -> None:

@@ -1,8 +1,8 @@
 """Which rows a hub has: deduplicate, split, and only then balance and augment the training photos."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from drsweep.errors import InputError
@@ -11,7 +11,7 @@ from drsweep.hub.dedupe import collapse
 from drsweep.hub.matching import Matches
 from drsweep.hub.photos import SPLITS, Photo, Rejected
 from drsweep.hub.spec import HubSpec
-from drsweep.hub.split import deal, folds_of, lot, shares_of, split_photos
+from drsweep.hub.split import folds_of, keeps_own_split, shuffle_key, split_photos
 from drsweep.store.hubs import Fold, SplitName
 
 UNDERSAMPLED = "undersampled"
@@ -32,6 +32,8 @@ class Selection:
     members: list[Member]
     """In order of fold and id, which is the order of the rows in each split."""
     rejected: list[Rejected]
+    split_groups: dict[str, str | None]
+    """For each photo that was split, undersampled or not, the patient that it was split as."""
 
     def counts(self, classes: int) -> dict[SplitName, tuple[int, ...]]:
         rows = Counter((split, photo.label) for photo, rows, *_ in self.members for _, split in rows)
@@ -49,12 +51,18 @@ class Selection:
 
 
 def select(spec: HubSpec, photos: Sequence[Photo], matches: Matches) -> Selection:
-    distinct, rejected = collapse(sorted(photos, key=lambda photo: photo.id), matches, spec.split.official)
-    arrange = _augment_then_split if spec.protocol == "paper" else _split_then_augment
-    members, left_out = (
-        _in_folds(spec, distinct, folds) if (folds := spec.split.folds) else arrange(spec, distinct)
+    keeps_own = spec.protocol == "leak_free" and keeps_own_split(spec.split, photos)
+    related = matches._replace(look_alikes=[*matches.look_alikes, *version_groups(photos)])
+    distinct, copies = collapse(sorted(photos, key=lambda photo: photo.id), related, keeps_own)
+    splits, left_out = split_photos(
+        distinct, spec.split if keeps_own else replace(spec.split, official=False)
     )
-    selection = Selection(members, rejected + left_out)
+    folds = {}
+    if count := spec.split.folds:
+        folds = folds_of([p for p in distinct if splits.get(p.id) == "train"], count, spec.split.seed)
+        if len(set(folds.values())) < count:
+            raise InputError(f"hub {spec.name}: it has too few patients for {count} folds. Ask for fewer.")
+    selection = arrange(spec, [p for p in distinct if p.id in splits], splits, folds, copies + left_out)
     for split, counts in selection.counts(len(spec.classes)).items():
         if not any(counts):
             raise InputError(
@@ -64,26 +72,49 @@ def select(spec: HubSpec, photos: Sequence[Photo], matches: Matches) -> Selectio
     return selection
 
 
-def _split_then_augment(spec: HubSpec, photos: list[Photo]) -> tuple[list[Member], list[Rejected]]:
-    splits, rejected = split_photos(photos, spec.split)
-    surplus = _surplus(spec, [photo for photo in photos if splits.get(photo.id) == "train"])
+def version_groups(photos: Sequence[Photo]) -> list[list[str]]:
+    """The ids of the photos that are versions of one photo."""
+    groups = defaultdict(list)
+    for photo in photos:
+        if photo.version_of:
+            groups[photo.version_of].append(photo.id)
+    return [ids for ids in groups.values() if len(ids) > 1]
+
+
+def arrange(
+    spec: HubSpec,
+    photos: list[Photo],
+    splits: Mapping[str, SplitName],
+    folds: Mapping[str, int],
+    rejected: list[Rejected],
+) -> Selection:
+    """Balance and augment photos that have their splits and folds, and are in order of id."""
+    if spec.protocol == "paper":
+        members, surplus = _augment_then_split(spec, photos)
+    elif spec.split.folds:
+        members, surplus = _in_folds(spec, photos, folds, spec.split.folds), []
+    else:
+        members, surplus = _balance_and_augment(spec, photos, splits)
+    return Selection(members, rejected + surplus, {photo.id: photo.patient for photo in photos})
+
+
+def _balance_and_augment(
+    spec: HubSpec, photos: list[Photo], splits: Mapping[str, SplitName]
+) -> tuple[list[Member], list[Rejected]]:
+    surplus = _surplus(spec, [photo for photo in photos if splits[photo.id] == "train"])
     rows = {
         split: tuple((variant, split) for variant in (ORIGINAL, *(spec.variants if split == "train" else ())))
         for split in SPLITS
     }
-    kept = [photo for photo in photos if photo.id in splits and photo.id not in surplus]
-    return [Member(photo, rows[splits[photo.id]]) for photo in kept], rejected + list(surplus.values())
+    kept = [photo for photo in photos if photo.id not in surplus]
+    return [Member(photo, rows[splits[photo.id]]) for photo in kept], list(surplus.values())
 
 
-def _in_folds(spec: HubSpec, photos: list[Photo], count: int) -> tuple[list[Member], list[Rejected]]:
+def _in_folds(spec: HubSpec, photos: list[Photo], folds: Mapping[str, int], count: int) -> list[Member]:
     """Each fold's training part is balanced on its own, and no photo is ever kept from validation."""
-    splits, rejected = split_photos(photos, spec.split)
-    pool = [photo for photo in photos if splits.get(photo.id, "test") != "test"]
-    folds = folds_of(pool, count, spec.split.seed)
-    if len(set(folds.values())) < count:
-        raise InputError(f"hub {spec.name}: it has too few patients for {count} folds. Ask for fewer.")
+    pool = [photo for photo in photos if photo.id in folds]
     surplus = [_surplus(spec, [photo for photo in pool if folds[photo.id] != fold]) for fold in range(count)]
-    members = [Member(photo, ((ORIGINAL, "test"),)) for photo in photos if splits.get(photo.id) == "test"]
+    members = [Member(photo, ((ORIGINAL, "test"),)) for photo in photos if photo.id not in folds]
     training: tuple[tuple[str, SplitName], ...] = tuple(
         (name, "train") for name in (ORIGINAL, *spec.variants)
     )
@@ -94,7 +125,7 @@ def _in_folds(spec: HubSpec, photos: list[Photo], count: int) -> tuple[list[Memb
         members.append(
             Member(photo, ((ORIGINAL, "val"), *(training if trains_in else ())), folds[photo.id], trains_in)
         )
-    return members, rejected
+    return members
 
 
 def _augment_then_split(spec: HubSpec, photos: list[Photo]) -> tuple[list[Member], list[Rejected]]:
@@ -103,14 +134,25 @@ def _augment_then_split(spec: HubSpec, photos: list[Photo]) -> tuple[list[Member
     kept = [photo for photo in photos if photo.id not in surplus]
     variants = (ORIGINAL, *spec.variants)
     shuffled = sorted(
-        (photo.label, lot(spec.split.seed, photo.id, variant), photo.id, variant)
+        (photo.label, shuffle_key(spec.split.seed, photo.id, variant), photo.id, variant)
         for photo in kept
         for variant in variants
     )
-    names = deal([1] * len(shuffled), shares_of(spec.split))
+    names = _deal(len(shuffled), spec.split.shares)
     splits = {row[2:]: name for row, name in zip(shuffled, names, strict=True)}
     members = [Member(photo, tuple((name, splits[photo.id, name]) for name in variants)) for photo in kept]
     return members, list(surplus.values())
+
+
+def _deal(rows: int, shares: Mapping[SplitName, float]) -> Iterator[SplitName]:
+    """Give each row in turn to the split that is furthest behind. Sorted rows come out stratified."""
+    owed = dict.fromkeys(shares, 0.0)
+    for _ in range(rows):
+        for name, share in shares.items():
+            owed[name] += share
+        neediest = max(owed, key=lambda name: round(owed[name], 6))
+        owed[neediest] -= 1
+        yield neediest
 
 
 def _surplus(spec: HubSpec, photos: list[Photo]) -> dict[str, Rejected]:
@@ -121,6 +163,8 @@ def _surplus(spec: HubSpec, photos: list[Photo]) -> dict[str, Rejected]:
         by_label[photo.label].append(photo.id)
     surplus = []
     for label in spec.balance.grades or list(by_label):
-        shuffled = sorted(by_label[label], key=lambda photo_id: lot(spec.split.seed, "balance", photo_id))
+        shuffled = sorted(
+            by_label[label], key=lambda photo_id: shuffle_key(spec.split.seed, "balance", photo_id)
+        )
         surplus += shuffled[spec.balance.cap :]
     return {photo_id: Rejected(photo_id, UNDERSAMPLED) for photo_id in surplus}

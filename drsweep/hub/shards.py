@@ -44,8 +44,8 @@ def write_piece(
         # Named by its content, so that two builds at once cannot spoil each other's files.
         key = f"{hub_folder(fingerprint)}/{split}/{number:06}-{checksum[:12]}.parquet"
         store.write(key, content)
-        shards.append(Shard(key=key, split=split, rows=len(split_rows), sha256=checksum))
-    Piece(shards=tuple(shards)).create(store, piece_key(fingerprint, number))
+        shards.append(Shard(key=key, split=split, rows=len(split_rows), sha256=checksum, size=len(content)))
+    Piece(shards=tuple(shards)).write(store, piece_key(fingerprint, number))
 
 
 def read_unchanged(photo: Photo, sha256: str) -> bytes:

@@ -12,32 +12,53 @@ from drsweep.hub.sources import Phantom, Source
 from drsweep.hub.steps import Step
 from drsweep.options import Json, identity, option, required
 from drsweep.store.base import PLAIN_NAME
+from drsweep.store.hubs import SplitName
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same spec and sources would give other rows or pixels."""
+
+_USUAL_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Split:
     train: float | None = option(None, "The share of photos for training. Default: the rest.", gt=0, lt=1)
-    val: float = option(0.1, "The share for validation.", gt=0, lt=1)
-    test: float = option(0.1, "The share for testing.", gt=0, lt=1)
+    val: float | None = option(None, "The share for validation. Default: 0.1.", gt=0, lt=1)
+    test: float | None = option(None, "The share for testing. Default: 0.1.", gt=0, lt=1)
     seed: int = option(0, "Another seed gives another split.", ge=0)
-    official: bool = option(False, "Keep the sources' own split. `val` then applies where they have none.")
+    official: bool | None = option(
+        None, "Keep the sources' own split. Default: yes, if they have one and no share is given."
+    )
     folds: int | None = option(
         None, "Cross-validate over this many parts of all but the test set.", ge=2, le=20
     )
 
     def __post_init__(self) -> None:
-        if self.folds and (self.train is not None or self.val != Split.val):
+        val, test = self.shares["val"], self.shares["test"]
+        if self.folds and (self.train is not None or val != _USUAL_SHARE):
             raise ValueError("the folds take turns as validation. Leave out `train` and `val`.")
         if self.official:
-            if self.train is not None or self.test != Split.test:
+            if self.train is not None or test != _USUAL_SHARE:
                 raise ValueError("an official split has its own `train` and `test`. Leave them out.")
-        elif self.val + self.test >= 1:
+        elif val + test >= 1:
             raise ValueError("`val` and `test` leave nothing for training. Lower them.")
-        elif self.train is not None and abs((total := self.train + self.val + self.test) - 1) > 1e-6:
+        elif self.train is not None and abs((total := self.train + val + test) - 1) > 1e-6:
             raise ValueError(f"`train`, `val` and `test` add up to {total:g}. Make that 1.")
+
+    @property
+    def shares(self) -> dict[SplitName, float]:
+        val, test = self.val or _USUAL_SHARE, self.test or _USUAL_SHARE
+        return {"train": 1 - val - test, "val": val, "test": test}
+
+    @property
+    def is_left_to_sources(self) -> bool:
+        """Whether the hub file names neither shares nor `official`."""
+        return (self.train, self.val, self.test, self.official) == (None,) * 4
+
+    def without_defaults(self) -> "Split":
+        """The split with every value left out that only spells out the usual one."""
+        val, test = (None if share == _USUAL_SHARE else share for share in (self.val, self.test))
+        return replace(self, val=val, test=test, official=self.official or None)
 
 
 @dataclass(frozen=True)
@@ -59,7 +80,7 @@ class HubSpec:
     dedupe: Literal["similar", "identical"] = option(
         "similar", "Whether re-saved copies count as copies, or identical files alone."
     )
-    split: Split = option(Split(), "Shares for train, val and test, or `official`.")
+    split: Split = option(Split(), "Shares, or `official`. Default: the sources' own, or 80/10/10.")
     balance: Balance | None = option(None, "Undersample common classes.")
     augment: tuple[Variant, ...] = option((), "`cctnet12`, or a list of variants to store beside each photo.")
     protocol: Literal["leak_free", "paper"] = option("leak_free", "`paper` augments first, and so leaks.")
@@ -85,9 +106,8 @@ class HubSpec:
 
     def identity(self) -> Json:
         """What shapes the hub, given its photos and their labels: no name, path or way of reading a file."""
-        shaping = replace(
-            self, root="", relabel={}, split=replace(self.split, train=None), augment=self.variants
-        )
+        split = replace(self.split.without_defaults(), train=None)
+        shaping = replace(self, root="", relabel={}, split=split, augment=self.variants)
         rest = {key: value for key, value in identity(shaping).items() if key not in ("name", "only")}
         sources = {source.title: [source.name, source.version] for source in self.used_sources}
         return rest | {"version": VERSION, "sources": sources, "recipe": identity(self.steps)}
@@ -97,6 +117,9 @@ class HubSpec:
         for name in (self.name, *titles):
             if not PLAIN_NAME.fullmatch(name):
                 raise ValueError(f'"{name[:70]}" is not a plain name. Use up to 64 of A-Z a-z 0-9 _ . -')
+        for name in (*self.classes.names, *(source.cohort for source in self.sources)):
+            if not name.isprintable():
+                raise ValueError(f"{name[:70]!a} holds a character that cannot be shown. Remove it.")
         for title in titles:
             if titles.count(title) > 1:
                 raise ValueError(f'sources: "{title}" is there twice. Give each its own `alias`.')
@@ -120,6 +143,18 @@ class HubSpec:
             except InputError:
                 names = [*classes.names, "drop"]
                 raise ValueError(f'relabel: "{meaning}" is not a class. {suggest(meaning, names)}') from None
+
+
+def as_in_0_1_0(identity: object) -> object:
+    """An identity as version 0.1.0 wrote it, when every part was in its first version."""
+    if isinstance(identity, list):
+        return list(map(as_in_0_1_0, identity))
+    if not isinstance(identity, dict):
+        return identity
+    written = {key: 1 if key == "version" else as_in_0_1_0(value) for key, value in identity.items()}
+    if isinstance(sources := identity.get("sources"), dict):
+        written["sources"] = {title: [name, 1] for title, (name, _) in sources.items()}
+    return written
 
 
 def smoke_version(spec: HubSpec) -> HubSpec:

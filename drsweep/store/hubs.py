@@ -1,10 +1,13 @@
 """A hub's manifest, and the records that lead to it."""
 
+from contextlib import suppress
 from typing import Literal, Self
+
+from pydantic import Field
 
 from drsweep.classes import Classes
 from drsweep.options import Json
-from drsweep.store.base import Store
+from drsweep.store.base import Store, StoreError
 from drsweep.store.records import Part, Record
 
 SplitName = Literal["train", "val", "test"]
@@ -42,12 +45,25 @@ class Shard(Part):
     split: SplitName
     rows: int
     sha256: str
+    size: int | None = None
+    """In bytes. Version 0.1.0 did not record it."""
 
 
 class Fold(Part):
     val_rows: int
     trains_on: str
     """A 1 or a 0 for each photo of the train split, in order."""
+
+
+class Provenance(Part):
+    """Where a hub file found its photos, which tells it from a file with the same text elsewhere."""
+
+    root: str
+    """The folder that its relative paths start from, or empty if it has none."""
+    data: str
+    """The folder that `--data` named, or empty if no photo came from there."""
+    listings: dict[str, str]
+    """For each source, a digest of its labels and its files' stamps."""
 
 
 class HubRecord(Record):
@@ -57,6 +73,23 @@ class HubRecord(Record):
     folds: tuple[Fold, ...] = ()
     any_surround: bool = False
     """Whether its recipe found the retina on any surround. That of version 0.1.0 knew only black."""
+    contents: str | None = None
+    """A digest of the spec, photos and labels that it was built from, or last checked against."""
+    details: str | None = None
+    """A digest of what the ledger holds besides, such as attributes. They change no row."""
+    faults: tuple[str, ...] = ()
+    """What the checks of a later version have found wrong with it."""
+    sizes: dict[str, int] = Field(default_factory=dict)
+    """The size in bytes of each of its files other than the shards and this record."""
+    provenance: Provenance | None = Field(None, exclude=True)
+    """Of the hub file that led here. Many files share a hub, so it is stored in the index instead."""
+
+    @property
+    def is_from_0_1_0(self) -> bool:
+        return not self.any_surround
+
+    def found_at(self, provenance: Provenance | None) -> Self:
+        return self.model_copy(update={"provenance": provenance})
 
     def named(self, name: str) -> Self:
         """Hub files that differ only in their name share one hub."""
@@ -72,6 +105,7 @@ class Piece(Record):
 class HubPointer(Record):
     name: str
     fingerprint: str
+    provenance: Provenance | None = None
 
 
 def hub_folder(fingerprint: str) -> str:
@@ -90,25 +124,76 @@ def contact_sheet_key(fingerprint: str) -> str:
     return f"{hub_folder(fingerprint)}/contact-sheet.png"
 
 
+def ledger_key(fingerprint: str) -> str:
+    return f"{hub_folder(fingerprint)}/photos.parquet"
+
+
+def damage_mark_key(key: str) -> str:
+    return f"{key}.damaged"
+
+
+def pointer_key(index: HubIndex, key: str) -> str:
+    return f"hub-index/{index}/{key}.json"
+
+
+def _spare_key(fingerprint: str) -> str:
+    return f"{hub_folder(fingerprint)}/spare.json"
+
+
+def find_hub(store: Store, fingerprint: str) -> HubRecord | None:
+    return HubRecord.find(store, hub_key(fingerprint)) or HubRecord.find(store, _spare_key(fingerprint))
+
+
 def read_hub(store: Store, fingerprint: str) -> HubRecord:
-    return HubRecord.read(store, hub_key(fingerprint))
+    return find_hub(store, fingerprint) or HubRecord.read(store, hub_key(fingerprint))
 
 
-def remember_hub(store: Store, index: HubIndex, key: str, record: HubRecord) -> None:
-    pointer = HubPointer(name=record.summary.name, fingerprint=record.summary.fingerprint)
-    if HubPointer.find(store, _pointer_key(index, key)) != pointer:
-        pointer.write(store, _pointer_key(index, key))
+def write_hub(store: Store, record: HubRecord) -> None:
+    """The record is written twice, as a node without the photos could not make it again."""
+    for key in (hub_key, _spare_key):
+        record.write(store, key(record.summary.fingerprint))
+
+
+def file_sizes(store: Store, fingerprint: str) -> dict[str, int]:
+    return {entry.key: entry.size for entry in store.entries(hub_folder(fingerprint))}
+
+
+def damaged_files(store: Store, record: HubRecord) -> list[str]:
+    """The keys of the hub's files that are missing or damaged, as far as one listing shows."""
+    fingerprint = record.summary.fingerprint
+    sizes = file_sizes(store, fingerprint)
+    expected = {shard.key: shard.size for shard in record.shards} | record.sizes
+    if record.contents:
+        copies = [hub_key(fingerprint), _spare_key(fingerprint)]
+        expected |= dict.fromkeys(copies, max(sizes.get(key, 0) for key in copies))
+    return [
+        key
+        for key, size in expected.items()
+        if key not in sizes or size not in (None, sizes[key]) or damage_mark_key(key) in sizes
+    ]
+
+
+def mark_damaged(store: Store, key: str) -> None:
+    """Makes damage that only a reader can see show in a listing, so that the next launch mends it."""
+    with suppress(StoreError):  # a reader may have no right to write
+        if store.exists(key):
+            store.write(damage_mark_key(key), b"")
+
+
+def remember_hub(
+    store: Store, index: HubIndex, key: str, record: HubRecord, provenance: Provenance | None = None
+) -> None:
+    hub = record.summary
+    pointer = HubPointer(name=hub.name, fingerprint=hub.fingerprint, provenance=provenance)
+    if HubPointer.find(store, pointer_key(index, key)) != pointer:
+        pointer.write(store, pointer_key(index, key))
 
 
 def recall_hub(store: Store, index: HubIndex, key: str) -> HubRecord | None:
-    pointer = HubPointer.find(store, _pointer_key(index, key))
-    record = pointer and HubRecord.find(store, hub_key(pointer.fingerprint))
+    pointer = HubPointer.find(store, pointer_key(index, key))
+    record = pointer and find_hub(store, pointer.fingerprint)
     return record.named(pointer.name) if pointer and record else None
 
 
 def hub_names(store: Store) -> list[str]:
     return [name.removesuffix(".json") for name in store.children("hub-index/names")]
-
-
-def _pointer_key(index: HubIndex, key: str) -> str:
-    return f"hub-index/{index}/{key}.json"

@@ -17,8 +17,9 @@ from drsweep.hub.load import load_hub
 from drsweep.hub.matching import Marks, find_matches
 from drsweep.hub.photos import StoredFile
 from drsweep.hub.pixels import scaled
-from drsweep.hub.plan import HubPlan, MissingDatasets, plan_hub
+from drsweep.hub.plan import HubPlan, plan_hub
 from drsweep.hub.recipes import preprocess
+from drsweep.hub.spec import as_in_0_1_0
 from drsweep.store import open_store
 from tests.hub import trees
 from tests.hub.trees import Log, build, encoded, eye, put, spec_of
@@ -168,7 +169,7 @@ def test_what_changes_the_fingerprint_and_what_is_read_again(one_worker, tmp_pat
     monkeypatch.setattr(StoredFile, "read", lambda file: reads.append(file.entry.key) or read(file))
     assert plan_hub(spec, None, store, Log()) == first
     paths[0].touch()
-    assert build(spec, store) == first
+    assert build(spec, store).found_at(None) == first.found_at(None)
     assert reads == ["No_DR/eye000.jpg"]
 
     other = build(spec_of(tmp_path, FOLDERS, "recipe=graham", "size=20", "balance.cap=2"), store).summary
@@ -188,7 +189,7 @@ def test_photos_on_s3_give_the_same_hub(one_worker, s3, tmp_path, store):
         remote.write(entry.key, local.read(entry.key))
     spec = load_hub_file("merged", overrides=["recipe=crop", "augment=none", "size=16"])
     record = build(spec, store, remote)
-    assert record == build(spec, open_store(str(tmp_path / "other")), local)
+    assert record.found_at(None) == build(spec, open_store(str(tmp_path / "other")), local).found_at(None)
     assert plan_hub(spec, remote.url, store, Log()) == record
 
 
@@ -223,17 +224,6 @@ def test_only_photos_that_survive_balancing_are_preprocessed(one_worker, drsweep
     assert record.summary.counts["train"] == (3, 8, 3, 8, 8)
     assert log.stages[-1] == ("Preprocessing", 40, 40)
     assert audit_of(drsweep, record.summary.fingerprint, store)["undersampled"] == 10
-
-
-def test_without_the_photos_the_last_hub_of_that_file_is_used(one_worker, tmp_path, store):
-    trees.class_folders(tmp_path / "eyes", 20)
-    record = build(spec_of(tmp_path, FOLDERS), store)
-    log = Log()
-    assert plan_hub(spec_of(tmp_path / "laptop", FOLDERS), None, store, log) == record
-    assert "not checked again" in log.notes[0]
-    for changed in (FOLDERS.replace("16", "32"), FOLDERS.replace("eyes", "eyez")):
-        with pytest.raises(MissingDatasets):
-            plan_hub(spec_of(tmp_path / "laptop", changed), None, store, log)
 
 
 def test_bad_photos_are_listed_until_two_percent_are_lost(one_worker, drsweep, tmp_path, store):
@@ -288,8 +278,9 @@ def test_the_split_and_pixels_change_only_with_the_version(one_worker, tmp_path,
     """If this fails on purpose, raise VERSION in drsweep/hub/spec.py, or the changed component's version."""
     spec = spec_of(tmp_path, "sources: [{name: phantom, patients: 20}]\nsize: 16\naugment: cctnet12")
     arrays = load_hub(store, build(spec, store), 16)
-    assert digest(spec.identity()) == "7739c4139dd6fe69"
-    assert set(arrays["val"].patient) == {"phantom/000000", "phantom/000001"}
+    assert digest(as_in_0_1_0(spec.identity())) == "7739c4139dd6fe69"
+    assert spec.identity()["version"] == 2
+    assert set(arrays["val"].patient) == {"phantom/000009", "phantom/000015"}
     assert arrays["train"].images.std() == pytest.approx(53.75, abs=0.05)
     spreads = [
         preprocess(encoded(eye(3, 700), "PNG"), load_hub_file(hub).steps, 64).std()

@@ -1,21 +1,35 @@
 """The stages of a build. Each keeps its work in the store, so a killed build goes on where it stopped."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
 from drsweep.digest import digest
 from drsweep.errors import InputError
+from drsweep.hub.build.mend import ledger_from_shards, sound_pieces
+from drsweep.hub.build.notes import note_gaps, note_split
+from drsweep.hub.build.upgrade import Upgrade
 from drsweep.hub.build.workers import on_cluster
 from drsweep.hub.contact_sheet import samples_of, write_contact_sheet
-from drsweep.hub.ledger import Line, count_left_out, count_without_patient, ledger_of, write_ledger
-from drsweep.hub.matching import find_matches
+from drsweep.hub.ledger import (
+    Line,
+    count_left_out,
+    count_without_patient,
+    find_ledger,
+    ledger_of,
+    matches_in,
+    selection_in,
+    write_ledger,
+)
+from drsweep.hub.matching import Matches, find_matches
 from drsweep.hub.photos import Photo, Rejected
-from drsweep.hub.plan import HubPlan, check_losses, mark_as_latest
+from drsweep.hub.plan import HubPlan, check_losses, mark_as_latest, note_cautions
+from drsweep.hub.recipes import as_built
 from drsweep.hub.selection import Selection, select
 from drsweep.hub.shards import in_pieces, write_piece
 from drsweep.hub.spec import HubSpec
+from drsweep.hub.split import keeps_own_split
 from drsweep.hub.survey import Finding, earlier_findings, survey, survey_key
 from drsweep.options import resolved
 from drsweep.progress import Progress
@@ -26,44 +40,113 @@ from drsweep.store.hubs import (
     Piece,
     Shard,
     SplitName,
-    hub_folder,
-    hub_key,
+    contact_sheet_key,
+    damage_mark_key,
+    damaged_files,
+    file_sizes,
+    find_hub,
+    ledger_key,
     piece_key,
-    read_hub,
     remember_hub,
+    write_hub,
 )
 
 _PHOTOS_PER_SURVEY = 128
 
 
 def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
-    """Build the hub on the Ray that the caller is connected to."""
+    """Build, check or mend the hub, on the Ray that the caller is connected to."""
     spec = plan.spec
     findings = _survey(plan.photos, store, progress)
     usable = [photo for photo in plan.photos if not findings[photo.id].problem]
     unusable = [Rejected(name, found.problem, lost=True) for name, found in findings.items() if found.problem]
     rejected = plan.rejected + unusable
     check_losses(usable, rejected)
-    matches = find_matches({photo.id: findings[photo.id].marks for photo in usable}, spec.dedupe)
-    selection = select(spec, usable, matches)
-    _note_gaps(spec, selection, rejected + selection.rejected, progress)
-
     checksums = {photo.id: findings[photo.id].sha256 for photo in usable}
-    contents = [[p.id, checksums[p.id], p.label, p.patient, p.official_split] for p in usable]
-    fingerprint = digest([spec.identity(), contents])
+    is_own = keeps_own_split(spec.split, usable)
+    files = [
+        [p.id, checksums[p.id], p.label, p.patient, p.version_of, is_own and p.official_split] for p in usable
+    ]
+    contents = digest([spec.identity(), files])
+    fingerprint, matches, selection = _select(plan, usable, findings, contents, store, progress)
     ledger = ledger_of(plan.photos, findings, matches, selection, rejected)
-    write_ledger(store, fingerprint, ledger)
-    if not store.exists(hub_key(fingerprint)):
-        shards = _preprocess(spec, fingerprint, selection, checksums, store, progress)
-        summary = _summary(spec, fingerprint, selection, checksums, ledger)
-        folds = selection.folds(spec.split.folds or 0)
-        HubRecord(summary=summary, spec=resolved(spec), shards=shards, folds=folds, any_surround=True).create(
-            store, hub_key(fingerprint)
+    note_gaps(spec, selection, ledger, progress)
+
+    stored = find_hub(store, fingerprint)
+    if stored and (damaged := damaged_files(store, stored)):
+        progress.note(
+            f"hub {spec.name}: making again what is missing or damaged ({damaged[0]}"
+            f"{f', and {len(damaged) - 1:,} more' * (len(damaged) > 1)}). Its rows stay, and so do its runs."
         )
-    record = read_hub(store, fingerprint).named(spec.name)
+    any_surround = fingerprint == _fingerprint(contents, selection)  # any other is from version 0.1.0
+    write_ledger(store, fingerprint, ledger)
+    built_as = replace(spec, recipe=as_built(spec.steps, any_surround))
+    shards = _preprocess(built_as, fingerprint, stored, selection, checksums, store, progress)
+    summary = stored.summary if stored else _summary(spec, fingerprint, selection, checksums)
+    record = HubRecord(
+        summary=_with_counts(summary, ledger),
+        spec=stored.spec if stored else resolved(spec),
+        shards=shards,
+        folds=selection.folds(spec.split.folds or 0),
+        any_surround=any_surround,
+        contents=contents,
+        details=plan.details,
+        sizes=_settle(store, fingerprint, shards, len(in_pieces(selection.members, spec))),
+    )
+    write_hub(store, record)
+    record = record.named(spec.name).found_at(plan.provenance)
     mark_as_latest(spec, record, store)
     remember_hub(store, "inputs", plan.inputs, record)
+    note_cautions(record, progress)
     return record
+
+
+def _select(
+    plan: HubPlan,
+    photos: Sequence[Photo],
+    findings: Mapping[str, Finding],
+    contents: str,
+    store: Store,
+    progress: Progress,
+) -> tuple[str, Matches, Selection]:
+    """The hub's fingerprint and rows. Those of a stored hub with these contents are never drawn again."""
+    spec, names = plan.spec, store.children("hubs")
+    records = dict(zip(names, store.map(partial(find_hub, store), names), strict=True))
+    same = [each for each in (plan.stored, *records.values()) if each and each.contents == contents]
+    stored = next((each for each in same if not each.faults), None)
+    if stored and not plan.stored:
+        progress.note(f"hub {spec.name}: it is still {stored.summary.fingerprint}. Indexing it again.")
+    if stored and (lines := find_ledger(store, stored.summary.fingerprint)):
+        return stored.summary.fingerprint, matches_in(lines), selection_in(lines, spec, photos)
+    matches = find_matches({photo.id: findings[photo.id].marks for photo in photos}, spec.dedupe)
+    selection = select(spec, photos, matches)
+    if stored and stored.summary.fingerprint == _fingerprint(contents, selection):
+        return stored.summary.fingerprint, matches, selection
+    if stored and (lines := ledger_from_shards(store, stored, photos, selection)):
+        return stored.summary.fingerprint, matches, selection_in(lines, spec, photos)
+    upgrade = Upgrade(spec, photos, findings, matches, selection, contents, store, progress)
+    if kept := upgrade.inheritance(records):
+        return kept.fingerprint or _fingerprint(contents, kept.selection), matches, kept.selection
+    if (
+        plan.stored
+        and records.get(plan.stored.summary.fingerprint)
+        and not _was_set_aside(plan.stored, store)
+    ):
+        progress.note(
+            f"hub {spec.name}: {plan.stored.summary.fingerprint} is not of these photos and labels, or cannot "
+            "be mended. A new one is built with a split of its own, and its runs are trained anew."
+        )
+    note_split(spec, photos, progress)
+    return _fingerprint(contents, selection), matches, selection
+
+
+def _was_set_aside(record: HubRecord, store: Store) -> bool:
+    return bool((now := find_hub(store, record.summary.fingerprint)) and now.faults)
+
+
+def _fingerprint(contents: str, selection: Selection) -> str:
+    rows = [[photo.id, photo.patient, rows, fold] for photo, rows, fold, _ in selection.members]
+    return digest([contents, rows])
 
 
 def _survey(photos: Sequence[Photo], store: Store, progress: Progress) -> dict[str, Finding]:
@@ -89,6 +172,7 @@ def _survey(photos: Sequence[Photo], store: Store, progress: Progress) -> dict[s
 def _preprocess(
     spec: HubSpec,
     fingerprint: str,
+    record: HubRecord | None,
     selection: Selection,
     checksums: Mapping[str, str],
     store: Store,
@@ -96,18 +180,22 @@ def _preprocess(
 ) -> tuple[Shard, ...]:
     pieces = in_pieces(selection.members, spec)
     keys = [piece_key(fingerprint, number) for number in range(len(pieces))]
-    stored = {entry.key for entry in store.entries(hub_folder(fingerprint))}
-    samples = [(photo, checksums[photo.id]) for photo in samples_of(selection.members)]
-    jobs: list[Callable[[], None]] = [partial(write_contact_sheet, store, fingerprint, spec, samples)]
-    sizes = [0]
+    stored = file_sizes(store, fingerprint)
+    finished = sound_pieces(store, record, keys, stored)
+    jobs: list[Callable[[], None]] = []
+    sizes, sheet = [], contact_sheet_key(fingerprint)
+    if not record or stored.get(sheet, -1) != record.sizes.get(sheet):
+        samples = [(photo, checksums[photo.id]) for photo in samples_of(selection.members)]
+        jobs.append(partial(write_contact_sheet, store, fingerprint, spec, samples))
+        sizes.append(0)
     for number, piece in enumerate(pieces):
-        if keys[number] not in stored:
+        if number not in finished:
             members = [(member, checksums[member.photo.id]) for member in piece]
             jobs.append(partial(write_piece, store, fingerprint, number, spec, members))
             sizes.append(len(piece))
     total = len(selection.members)
     done = total - sum(sizes)
-    if done:
+    if done and not record:
         progress.note(f"hub {spec.name}: going on from an earlier build, with {done:,} photos done.")
     progress.stage("Preprocessing", done, total)
     for number, _ in on_cluster(f"drsweep-preprocess-{spec.name}", jobs):
@@ -122,12 +210,18 @@ def _preprocess(
         ) from None
 
 
+def _settle(store: Store, fingerprint: str, shards: Sequence[Shard], pieces: int) -> dict[str, int]:
+    """Remove the marks of damage that is now mended, and give the sizes of the files beside the shards."""
+    sizes = file_sizes(store, fingerprint)
+    others = [ledger_key(fingerprint), contact_sheet_key(fingerprint)]
+    others += [piece_key(fingerprint, number) for number in range(pieces)]
+    for mark in sizes.keys() & map(damage_mark_key, [*others, *(shard.key for shard in shards)]):
+        store.delete(mark)
+    return {key: sizes[key] for key in others if key in sizes}
+
+
 def _summary(
-    spec: HubSpec,
-    fingerprint: str,
-    selection: Selection,
-    checksums: Mapping[str, str],
-    ledger: Sequence[Line],
+    spec: HubSpec, fingerprint: str, selection: Selection, checksums: Mapping[str, str]
 ) -> HubSummary:
     def digest_of(wanted: SplitName) -> str:
         rows = [
@@ -157,15 +251,11 @@ def _summary(
         synthetic=any(source.synthetic for source in spec.used_sources),
         leaky=spec.protocol == "paper",
         folds=spec.split.folds,
-        without_patient=count_without_patient(ledger),
-        left_out=count_left_out(ledger),
     )
 
 
-def _note_gaps(spec: HubSpec, selection: Selection, rejected: Sequence[Rejected], progress: Progress) -> None:
-    trained = zip(spec.classes.names, selection.counts(len(spec.classes))["train"], strict=True)
-    if absent := [name for name, rows in trained if not rows]:
-        progress.note(f"hub {spec.name}: no training photo is {' or '.join(absent)}. Check `classes`.")
-    if reasons := Counter(rejection.reason.partition(":")[0] for rejection in rejected):
-        counts = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.most_common())
-        progress.note(f"hub {spec.name}: left out {len(rejected):,} ({counts}). `drsweep audit` lists them.")
+def _with_counts(summary: HubSummary, ledger: Sequence[Line]) -> HubSummary:
+    # A patient who was recognised only after the split was made is not in the hub's rows.
+    as_split = [line if line.split_group else line._replace(patient=None) for line in ledger]
+    counts = {"without_patient": count_without_patient(as_split), "left_out": count_left_out(ledger)}
+    return summary.model_copy(update=counts)
