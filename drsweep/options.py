@@ -5,7 +5,9 @@ options without knowing how files are read. `drsweep.config.parse` validates aga
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar
 
 Json = dict[str, Any]
@@ -14,10 +16,17 @@ C = TypeVar("C", bound="Component")
 
 
 def option(default: T, description: str, *, in_identity: bool = True, **limits: float) -> T:
-    """A dataclass field with its line in the reference and its limits.
+    """Declare a dataclass field as an option, which a sweep file can then set or vary.
 
-    The limits are `ge`, `gt`, `le` and `lt` for a number, `min_length` and `max_length` for a sequence.
-    `in_identity=False` keeps a field out of digests: a path, say, whose content is digested instead.
+    Args:
+        default: The value where a file gives none.
+        description: Its line in the reference.
+        in_identity: False keeps the value out of run ids. That is right only where it cannot change the
+            numbers, as for a path whose content counts instead.
+        limits: `ge`, `gt`, `le` and `lt` for a number, `min_length` and `max_length` for a sequence.
+
+    Example:
+        heads: int = option(4, "Attention heads.", ge=1, le=64)
     """
     metadata = {"description": description, "in_identity": in_identity, **limits}
     if isinstance(default, dict):
@@ -41,6 +50,8 @@ class Component:
     registry: ClassVar[dict[str, type[Any]]]
     name: ClassVar[str]
     version: ClassVar[int | str]
+    registered_by: ClassVar[tuple[str, ...]]
+    """The modules that were being imported when it was registered, the innermost first."""
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind is not None:
@@ -50,15 +61,23 @@ class Component:
 def register(name: str, version: int = 1) -> Callable[[type[C]], type[C]]:
     """Make a component available under `name`.
 
-    `version` enters the digest of everything made with the component. Raise it whenever the same
-    options would give other numbers, a changed default included.
+    Args:
+        name: What a sweep file calls it, in lower case.
+        version: Part of the id of everything made with a built-in component. It is raised whenever the same
+            options would give other numbers. A plug-in needs none, as its code counts instead.
+
+    Example:
+        @register("wide")
+        @dataclass(frozen=True)
+        class Wide(Model):
+            width: int = option(64, "Hidden units.")
     """
 
     def add_to_its_kind(component: type[C]) -> type[C]:
         declared = vars(component).get("__dataclass_params__")
         if not (issubclass(component, Component) and declared and declared.frozen):
             raise TypeError(
-                f"{component.__name__} must be a frozen dataclass that derives from Model or Loss, "
+                f"{component.__name__} must be a frozen dataclass that derives from a kind such as Model, "
                 "with @register above @dataclass(frozen=True)"
             )
         if name != name.lower():
@@ -66,10 +85,33 @@ def register(name: str, version: int = 1) -> Callable[[type[C]], type[C]]:
         if name in component.registry:
             raise ValueError(f'there is already a {component.kind} named "{name}"')
         component.name, component.version = name, version
+        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+        component.registered_by = tuple(
+            frame.f_globals.get("__name__", "") for frame in frames if frame.f_code.co_name == "<module>"
+        ) or (component.__module__,)
         component.registry[name] = component
         return component
 
     return add_to_its_kind
+
+
+def registered_components() -> list[type[Component]]:
+    """The members of every kind."""
+    classes = [Component]
+    for each in classes:
+        classes += [] if "registry" in vars(each) else each.__subclasses__()
+    return [member for kind in classes for member in vars(kind).get("registry", {}).values()]
+
+
+def components_in(options: object) -> Iterator[Component]:
+    """Every component among the options, at any depth."""
+    if isinstance(options, Component):
+        yield options
+    if dataclasses.is_dataclass(options):
+        options = [getattr(options, field.name) for field in dataclasses.fields(options)]
+    if isinstance(options, tuple | list | Mapping):
+        for item in options.values() if isinstance(options, Mapping) else options:
+            yield from components_in(item)
 
 
 def default_of(field: dataclasses.Field[Any]) -> Any:
@@ -114,6 +156,4 @@ def _as_json(value: object, for_identity: bool) -> Any:
 
 def _all_first_versions(value: object) -> bool:
     """A default component stays out of a digest only until its version is raised."""
-    if isinstance(value, tuple):
-        return all(map(_all_first_versions, value))
-    return not isinstance(value, Component) or value.version == 1
+    return all(component.version == 1 for component in components_in(value))

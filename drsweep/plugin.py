@@ -1,7 +1,21 @@
-"""What a user's own model or loss imports. The built-in ones are written with the same names."""
+"""The names that a plug-in imports. The built-in components are written with the same ones."""
 
+from drsweep.config.plugins import data_file
 from drsweep.models import Classifier, Model, OnBackbone, Task
 from drsweep.options import option, register
 from drsweep.training.losses import Loss
+from drsweep.training.optimizers import Optimizer
+from drsweep.training.schedules import Schedule
 
-__all__ = ["Classifier", "Loss", "Model", "OnBackbone", "Task", "option", "register"]
+__all__ = [
+    "Classifier",
+    "Loss",
+    "Model",
+    "OnBackbone",
+    "Optimizer",
+    "Schedule",
+    "Task",
+    "data_file",
+    "option",
+    "register",
+]

@@ -13,6 +13,7 @@ from drsweep.config.hub_file import locate_hub
 from drsweep.config.overrides import read_assignment
 from drsweep.config.parse import OptionError, fields_of, parse
 from drsweep.config.plugin_check import check_plugins
+from drsweep.config.plugin_discovery import Discovery
 from drsweep.config.smoke import SMOKE_TRIALS, miniature
 from drsweep.config.sweep_file import parse_sweep_document, read_sweep_document
 from drsweep.errors import InputError, located, suggest
@@ -46,6 +47,7 @@ class Request:
     """Where a hub's fingerprint is looked up."""
 
 
+@Discovery.ending()
 def load_sweep(typed: Request) -> "Sweep":
     path = find_file(typed.sweep, "search_spaces")
     document, plugins = read_sweep_document(

@@ -8,15 +8,17 @@ from pathlib import Path
 from drsweep.config.changes import with_changes
 from drsweep.config.overrides import apply_overrides, read_assignment
 from drsweep.config.parse import OptionError, parse
-from drsweep.config.plugin_files import locate_plugin, read_plugins
+from drsweep.config.plugin_discovery import Discovery
+from drsweep.config.plugin_files import locate_plugin
 from drsweep.config.plugins import PLUGINS
 from drsweep.config.yaml_file import read_mapping
 from drsweep.errors import InputError, located
 from drsweep.options import Json, option, required
 from drsweep.search.grid import Grid
 from drsweep.search.strategy import Strategy
+from drsweep.store import open_store
 from drsweep.store.base import PLAIN_NAME
-from drsweep.store.plugins import Plugin
+from drsweep.store.plugins import Plugin, read_plugin
 from drsweep.training.config import RunConfig
 
 
@@ -49,7 +51,7 @@ class SweepFile:
         (0,), "Each trial is trained once for each.", min_length=1, max_length=100
     )
     plugins: tuple[str, ...] = option(
-        (), "Your own Python files or packages, which register models or losses."
+        (), "Your own Python files or packages, which register models, losses and the like."
     )
     base: RunConfig = option(RunConfig(), "The config that the axes vary.")
     search: Strategy = option(Grid(), "How trials are chosen. Without it, the base alone is trained.")
@@ -66,7 +68,7 @@ class SweepFile:
 
 
 def read_sweep_document(path: Path, overrides: Sequence[str]) -> tuple[Json, list[Plugin]]:
-    """The file's content after --set, and its plug-ins, which are then active."""
+    """The file's content after --set, and the list of its plug-ins, which `check_plugins` completes."""
     in_base = [text for text in overrides if text.strip().startswith("base.")]
     document = apply_overrides(read_mapping(path), [text for text in overrides if text not in in_base])
     name = document.pop("name", None)
@@ -87,15 +89,12 @@ def read_sweep_document(path: Path, overrides: Sequence[str]) -> tuple[Json, lis
 def _activate_plugins(references: object, folder: Path) -> list[Plugin]:
     if not isinstance(references, list):
         raise InputError("expected a list of files, as in [attention.py].")
-    plugins: dict[str, Plugin] = {}
-    origins = {}
-    for path in (locate_plugin(str(reference), folder) for reference in references):
-        for plugin in read_plugins(path):
-            if plugins.setdefault(plugin.module, plugin) != plugin:
-                raise InputError(f'two different modules are named "{plugin.module}". Rename one.')
-            origins[plugin.module] = path.parent
-    PLUGINS.activate(plugins.values(), origins)
-    return list(plugins.values())
+    if all(str(reference).endswith(".json") for reference in references):  # as a submitted job gets them
+        store = open_store(str(folder))
+        plugins = [read_plugin(store, Path(reference).stem) for reference in references]
+        PLUGINS.activate(plugins)
+        return plugins
+    return Discovery([locate_plugin(str(reference), folder) for reference in references], folder).plugins
 
 
 def parse_sweep_document(document: Json) -> SweepFile:

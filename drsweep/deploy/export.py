@@ -4,8 +4,9 @@ import hashlib
 from pathlib import Path
 
 from drsweep.config.parse import parse
+from drsweep.config.plugin_export import exported_files
 from drsweep.deploy.card import model_card, model_warnings
-from drsweep.deploy.manifest import CARD, MANIFEST, PLUGIN_FOLDER, WEIGHTS, Manifest
+from drsweep.deploy.manifest import CARD, MANIFEST, WEIGHTS, Manifest
 from drsweep.errors import InputError
 from drsweep.hub.recipes import as_built
 from drsweep.hub.spec import HubSpec
@@ -81,11 +82,7 @@ def export_model(entry: Entry, folder: Path, force: bool = False) -> Manifest:
         WEIGHTS: weights,
         MANIFEST: manifest.model_dump_json(indent=2).encode(),
         CARD: model_card(entry, manifest).encode(),
-        **{
-            f"{PLUGIN_FOLDER}/{name}": text.encode()
-            for plugin in plugins
-            for name, text in plugin.files.items()
-        },
+        **exported_files(plugins),
     }
     write_folder(folder, files, force)
     return manifest

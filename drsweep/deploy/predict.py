@@ -11,9 +11,8 @@ import numpy as np
 
 from drsweep.classes import Classes
 from drsweep.config.parse import parse
-from drsweep.config.plugin_files import locate_plugin, read_plugins
-from drsweep.config.plugins import PLUGINS
-from drsweep.deploy.manifest import MANIFEST, PLUGIN_FOLDER, WEIGHTS, Manifest
+from drsweep.config.plugin_export import activate_exported
+from drsweep.deploy.manifest import MANIFEST, WEIGHTS, Manifest
 from drsweep.errors import InputError, located
 from drsweep.hub.photos import MAX_FILE_BYTES, BadPhoto
 from drsweep.hub.pixels import Pixels, resized
@@ -46,7 +45,7 @@ class Grader:
             raise InputError(
                 f"{folder / WEIGHTS} is damaged, or from another export. Copy or export it again."
             )
-        _activate(plugins, self.manifest, folder)
+        activate_exported(plugins, self.manifest.plugins, folder)
         with located(folder / MANIFEST):
             self._config = config = parse(RunConfig, self.manifest.config, "config")
             self._steps = [parse(Step, as_exported(step), "recipe") for step in self.manifest.recipe]
@@ -105,22 +104,3 @@ def photos_in(paths: Sequence[Path]) -> list[Path]:
     if not photos:
         raise InputError(f"There are no files in {', '.join(map(str, paths))}.")
     return photos
-
-
-def _activate(references: Sequence[str], manifest: Manifest, folder: Path) -> None:
-    with located("--plugin"):
-        paths = [locate_plugin(reference, Path()) for reference in references]
-        named = {plugin.digest: (plugin, path.parent) for path in paths for plugin in read_plugins(path)}
-    for name, digest in manifest.plugins.items():
-        if digest not in named:
-            cause = (
-                "What --plugin names is not the code"
-                if references
-                else "It needs code of its own, the plug-in"
-            )
-            raise InputError(
-                f"{folder}: {cause} that it was trained with. That runs only if you name it: read it, "
-                f"then add --plugin {folder / PLUGIN_FOLDER / name}"
-            )
-    needed = [named[digest] for digest in manifest.plugins.values()]
-    PLUGINS.activate([plugin for plugin, _ in needed], {plugin.module: origin for plugin, origin in needed})

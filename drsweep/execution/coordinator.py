@@ -48,7 +48,7 @@ class Coordinator:
         self._first_epoch: float | None = None
         self._trials_trained = 0
         self._has_spare = False
-        for plugin in self._sweep.plugins:
+        for plugin in stored.plugins:
             plugin.save(stored.store)
         earlier = revision.state()
         self._earlier_seconds = earlier.seconds if earlier else 0

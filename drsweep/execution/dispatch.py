@@ -2,6 +2,7 @@
 
 import json
 
+from drsweep.config.plugins import PLUGINS
 from drsweep.config.shareable import document_for_job, shareable_command
 from drsweep.config.sweep import Sweep
 from drsweep.execution.cluster import is_job_address
@@ -34,11 +35,10 @@ def submit_sweep(
 ) -> None:
     """Returns when the job has succeeded or, with `detach`, can no longer be refused."""
     with new_parcel() as parcel, location_arguments(store, data) as locations:
-        document = document_for_job(sweep, parcel.add)
-        for plugin in sweep.plugins:  # the source that was checked, whatever has been edited since
-            for name, text in plugin.files.items():
-                parcel.write(f"plugins/{name}", text)
-            document["plugins"].append(f"plugins/{plugin.entry}")
+        document = document_for_job(sweep, lambda path: PLUGINS.option_naming(path) or parcel.add(path))
+        for plugin in sweep.plugins:  # as they were checked, whatever has been edited since
+            plugin.save(open_store(str(parcel.folder)))
+            document["plugins"].append(plugin.key)
         parcel.write("sweep.yaml", json.dumps(document, ensure_ascii=False))
         arguments = ["launch", "sweep.yaml", *locations, "--submitted-as", shareable_command(sweep)]
         arguments += [f"--set=hub.{override}" for override in sweep.hub_overrides]

@@ -1,7 +1,7 @@
 """What a launch would do, found without Ray and without writing anything."""
 
 from drsweep.config.parse import OptionError
-from drsweep.config.plugins import defined_in
+from drsweep.config.plugin_history import describe_edits
 from drsweep.config.sweep import Sweep
 from drsweep.execution.identity import StoredSweep
 from drsweep.execution.pretrained import stored_pretrained
@@ -70,18 +70,8 @@ def _already_stored(stored: StoredSweep) -> list[tuple[str, str]]:
 
 
 def _edited_plugins(sweep: Sweep, revisions: list[Revision]) -> list[tuple[str, str]]:
-    if not revisions:
-        return []
-    last, lines = launched_last(revisions), []
-    for plugin in sweep.plugins:
-        if last.record.plugins.get(plugin.entry, plugin.digest) != plugin.digest and (
-            names := defined_in(plugin)
-        ):
-            edited = f"{plugin.entry}, or a file that it imports, has been edited since {last}"
-            lines.append(
-                ("plug-in", f"{edited}. That makes new runs of {', '.join(names)}, and of nothing else.")
-            )
-    return lines
+    edits = describe_edits(sweep.plugins, launched_last(revisions)) if revisions else []
+    return [("plug-in", sentence) for sentence in edits]
 
 
 def _runs_of(stored: StoredSweep, config: Json) -> set[str]:

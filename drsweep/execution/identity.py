@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from drsweep.config.plugin_history import keep_old_versions
 from drsweep.config.plugins import PLUGINS
 from drsweep.config.shareable import with_files_replaced
 from drsweep.config.sweep import Sweep
@@ -45,6 +46,8 @@ class StoredSweep:
         self._is_faulty: dict[str, bool] = {}
         self._record: SweepRecord | None = None
         self.upgrade = Upgrade(store)
+        self.plugins = [*sweep.plugins, *keep_old_versions(sweep.plugins, store, sweep.name)]
+        """The records that the store must hold, for new runs and for those that it has."""
         self._apart: set[tuple[str, str]] = set()
         if len({hub.val_digest for hub in hubs.values()}) > 1 and (
             sweep.strategy.compares_trials or sweep.strategy.confirm
@@ -107,6 +110,7 @@ class StoredSweep:
                 "fold": fold,
                 "config": identity(run_config),
                 "pretrained": pretrained,
+                "plugins": PLUGINS.identity(run_config),
                 "init_from": start,
                 "objective": objective,
                 "seed": seed,

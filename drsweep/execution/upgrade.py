@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
+from drsweep.config.plugin_history import fault_of, took_part
 from drsweep.results.wording import counted
 from drsweep.search.halving import rungs
 from drsweep.store import Store, StoreError
 from drsweep.store.integrity import safetensors_header
-from drsweep.store.plugins import Plugin
+from drsweep.store.plugins import find_plugin, stored_plugin_digests
 from drsweep.store.runs import RunRecord, run_key
 from drsweep.store.sweeps import Revision, Trial
 
@@ -43,9 +44,12 @@ class Upgrade:
         """A sentence for each fault that may have touched the revision, with the trials and runs."""
         trials = revision.trials()
         touched: defaultdict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+        plugins = filter(None, (find_plugin(self._store, each) for each in revision.record.plugins.values()))
+        faulty = [(plugin, fault) for plugin in plugins if plugin.by_text and (fault := fault_of(plugin))]
         for trial in (trial for trial in trials if trial.drsweep == _FAULTY):
             for run in filter(None, RunRecord.find_many(self._store, [run_key(run) for run in trial.runs])):
-                if reason := self._reason_for(run):
+                faults = (fault for plugin, fault in faulty if took_part(plugin, run))
+                if reason := self._reason_for(run) or next(faults, None):
                     touched[reason][trial.number].append(run.id)
         for trial in wrongly_pruned(trials):
             touched[_PRUNING][trial.number].append(trial.runs[0])
@@ -85,12 +89,12 @@ class Upgrade:
 
     @cached_property
     def _backbone_plugins(self) -> set[str]:
-        names = self._store.children("plugins")
-        plugins = Plugin.find_many(self._store, [f"plugins/{name}" for name in names])
+        plugins = self._store.map(partial(find_plugin, self._store), stored_plugin_digests(self._store))
         return {
-            name.removesuffix(".json")
-            for name, plugin in zip(names, plugins, strict=True)
+            plugin.digest
+            for plugin in plugins
             if plugin
+            and plugin.by_text
             and any(word in text for text in plugin.files.values() for word in ("backbone", "frozen"))
         }
 

@@ -183,7 +183,10 @@ def test_an_export_holds_no_patient_data_and_overwrites_nothing(drsweep, exporte
     text = (model / "README.md").read_text() + (model / "model.json").read_text()
     assert all(word in text for word in ("not a medical device", "synthetic", "QWK"))
     assert not any(word in text for word in (str(tmp_path), "_left", "_right"))
-    assert drsweep("export", "study", "--output", model, "--store", store).code == 2
+    again = ("export", "study", "--output", model, "--store", store)
+    assert drsweep(*again).code == 0
+    (model / "README.md").write_text("mine")
+    assert (drsweep(*again).code, (model / "README.md").read_text()) == (2, "mine")
 
 
 def test_a_bad_photo_gets_a_row_and_the_rest_go_on(drsweep, exported, tmp_path):
