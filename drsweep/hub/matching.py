@@ -1,26 +1,30 @@
-"""Finding the photos that are copies of each other, in time that grows like sorting them."""
+"""Finding the photos that are copies of each other, or show one eye. docs/copies.md gives the method."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from drsweep.hub.signatures import SIDE, SIGNATURE, Patterns, correlation
+from drsweep.hub.alignment import Agreement, agreement, best_flip_or_turn, between_thumbnails
+from drsweep.hub.candidates import pairs_by_keypoints, pairs_by_pattern
+from drsweep.hub.keypoints import fit_keypoints
+from drsweep.hub.patterns import FORMAT_1, pattern_of
+from drsweep.hub.signatures import SIGNATURE, thumbnail_of
 
-# docs/hub-building.md has the measurements behind these three.
-SAME_EYE = 0.85
-SAME_PHOTO = 0.90
-SAME_COLOUR = 6
+# docs/copies.md has the measurements behind these.
+_MIN_PATTERN = 0.65
+_FEW_INLIERS, _MANY_INLIERS = 4, 10
+_SAME_EYE = Agreement(overall=0.65, worst_tile=0.4, drift=4)
+_SAME_EYE_BY_FEW = Agreement(overall=0.82, worst_tile=0.7, drift=2)
+_SAME_PHOTO = Agreement(overall=0.8, worst_tile=0.65, drift=0.35)
+_SAME_COLOUR = 6
+_FORMAT_1_ON_BLACK, _FORMAT_1_OTHERWISE = 0.85, 0.97
 
-_CODE_BYTES = 64
-_ORDERINGS = 48
-_NEIGHBOURS = 8
-_MAX_DIFFERING_BITS = 0.33 * 8 * _CODE_BYTES
-_BLOCK = 4096
+_MAX_FAILURES = 12
+"""A photo whose likeliest partners have all been refused is compared no further, which bounds the cost."""
 
-
+Pairs = list[tuple[int, int]]
 Dedupe = Literal["similar", "identical"]
 
 
@@ -31,42 +35,60 @@ class Marks(NamedTuple):
 
 class Matches(NamedTuple):
     copies: Sequence[Sequence[str]] = ()
-    """Groups of ids that are one photo: the same file, or saved again, resized, flipped or turned."""
+    """Groups of ids that are one photo: the same file, or saved again, resized, flipped or turned by 90°."""
     look_alikes: Sequence[Sequence[str]] = ()
-    """Groups that seem to be one eye, shot twice or recoloured. Each takes in its members' copies."""
+    """Groups that show one eye: rotated, zoomed, recoloured or shot twice. They include their copies."""
 
 
 def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matches:
+    """Under `identical`, only identical files are copies, and all other matches are look-alikes."""
     by_content = defaultdict(list)
     for photo_id in sorted(marks):
         by_content[marks[photo_id].sha256].append(photo_id)
     same_photo = [ids for ids in by_content.values() if len(ids) > 1]
-    same_eye: list[list[str]] = []
-    signed = [ids[0] for ids in by_content.values() if marks[ids[0]].signature]
-    signatures = np.frombuffer(b"".join(marks[photo_id].signature for photo_id in signed), SIGNATURE)
-    for first, second, score in _correlated_pairs(signatures["pattern"]):
-        colour_gap = np.abs(signatures["colour"][first].astype(int) - signatures["colour"][second]).max()
-        is_copy = dedupe == "similar" and score >= SAME_PHOTO and colour_gap <= SAME_COLOUR
-        (same_photo if is_copy else same_eye).append([signed[first], signed[second]])
+    # One file may come with a signature of each format, from two ledgers.
+    signed = {(marks[name].sha256, len(marks[name].signature)): name for name in sorted(marks, reverse=True)}
+    names, old_names = (
+        sorted(name for (_, length), name in signed.items() if length == layout.itemsize)
+        for layout in (SIGNATURE, FORMAT_1)
+    )
+    records = np.frombuffer(b"".join(marks[name].signature for name in names), SIGNATURE)
+    old_records = np.frombuffer(b"".join(marks[name].signature for name in old_names), FORMAT_1)
+    alike = list(_format_1_pairs(records, old_records))
+    copy_pairs, eye_pairs = _confirmed_pairs(records, [pair for pair in alike if max(pair) < len(records)])
+    # A signature in format 1 allows no second test, so it never makes a copy.
+    eye_pairs += [pair for pair in alike if max(pair) >= len(records)]
+    names += old_names
+    if dedupe == "similar":
+        same_photo += [[names[first], names[second]] for first, second in copy_pairs]
     copies = _groups(same_photo)
     known = set(map(tuple, copies))
-    return Matches(copies, [ids for ids in _groups(same_photo + same_eye) if tuple(ids) not in known])
+    eyes = _groups(same_photo + [[names[first], names[second]] for first, second in eye_pairs])
+    return Matches(copies, [ids for ids in eyes if tuple(ids) not in known])
 
 
 def linked(links: Iterable[Sequence[str]]) -> dict[str, str]:
     """For each name in the links, the first in the alphabet of all the names that it is linked to."""
-    parents: dict[str, str] = {}
-
-    def root(name: str) -> str:
-        while (parent := parents.setdefault(name, name)) != name:
-            parents[name] = parents[parent]  # halves the path, which keeps later look-ups short
-            name = parents[name]
-        return name
-
+    sets = _DisjointSets()
     for names in links:
-        roots = [root(name) for name in names]
-        parents.update(dict.fromkeys(roots, min(roots)))
-    return {name: root(name) for name in parents}
+        sets.join(*names)
+    return {name: sets.root(name) for name in sets.parents}
+
+
+class _DisjointSets:
+    def __init__(self) -> None:
+        self.parents: dict[Any, Any] = {}
+
+    def root(self, member: Any) -> Any:
+        """The least member of its set."""
+        while (parent := self.parents.setdefault(member, member)) != member:
+            self.parents[member] = self.parents[parent]  # halves the path, which keeps later look-ups short
+            member = self.parents[member]
+        return member
+
+    def join(self, *members: Any) -> None:
+        roots = [self.root(member) for member in members]
+        self.parents.update(dict.fromkeys(roots, min(roots)))
 
 
 def _groups(links: Iterable[Sequence[str]]) -> list[list[str]]:
@@ -76,45 +98,73 @@ def _groups(links: Iterable[Sequence[str]]) -> list[list[str]]:
     return list(groups.values())
 
 
-def _correlated_pairs(patterns: Patterns) -> Iterator[tuple[int, int, float]]:
-    if len(patterns) < 2:
-        return
-    candidates = np.unique(np.concatenate(list(_candidates(patterns))))
-    for block in np.array_split(candidates, len(candidates) // _BLOCK + 1):
-        first, second = np.divmod(block, len(patterns))
-        scores = correlation(patterns[first], patterns[second])
-        alike = scores >= SAME_EYE
-        yield from zip(first[alike].tolist(), second[alike].tolist(), scores[alike].tolist(), strict=True)
+def _confirmed_pairs(records: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
+    """Pairs of rows that are one photo, and pairs that show one eye, which link all of the former too."""
+    if len(records) < 2:
+        return [], []
+    patterns = np.stack([pattern_of(thumbnail_of(record)[0]) for record in records])
+    eyes, photos = _DisjointSets(), _DisjointSets()
+    failures: Counter[int] = Counter()
+    copy_pairs = set()
+    by_pattern = [(first, second) for _, first, second in pairs_by_pattern(patterns, _MIN_PATTERN)]
+    for first, second in dict.fromkeys(by_pattern + proposed):
+        one, other = records[first], records[second]
+        may_be_copy = _same_colour(one, other) and photos.root(first) != photos.root(second)
+        is_open = may_be_copy or eyes.root(first) != eyes.root(second)
+        if not is_open or min(failures[first], failures[second]) >= _MAX_FAILURES:
+            continue
+        found = agreement(one, other, best_flip_or_turn(one, other))
+        if may_be_copy and _reaches(found, _SAME_PHOTO):
+            photos.join(first, second)
+            copy_pairs.add((first, second))
+        else:
+            failures.update((first, second))
+        if _reaches(found, _SAME_EYE):
+            eyes.join(first, second)
+    failures.clear()
+    for first, second in pairs_by_keypoints(records["keypoints"]):
+        if eyes.root(first) != eyes.root(second) and min(failures[first], failures[second]) < _MAX_FAILURES:
+            if _show_one_eye(records[first], records[second]):
+                eyes.join(first, second)
+            else:
+                failures.update((first, second))
+    # Each copy has to match the first of its group itself, so that no chain of small changes loses a photo.
+    copies = [
+        (first, row)
+        for row in photos.parents
+        if (first := photos.root(row)) != row
+        and ((first, row) in copy_pairs or _is_copy(records[first], records[row]))
+    ]
+    return copies, [(eyes.root(row), row) for row in eyes.parents if eyes.root(row) != row]
 
 
-def _candidates(patterns: Patterns) -> Iterator[NDArray[np.int64]]:
-    """Pairs, as first × N + second, that come close when their codes are sorted in some order of bytes."""
-    codes = _codes(patterns)
-    random = np.random.default_rng(0)
-    for _ in range(_ORDERINGS):
-        key = np.ascontiguousarray(codes[:, random.permutation(_CODE_BYTES)[:8]]).view(">u8")[:, 0]
-        order = np.argsort(key.astype(np.uint64), kind="stable")
-        words = np.ascontiguousarray(codes[order].view(np.uint64).T)
-        for gap in range(1, _NEIGHBOURS + 1):
-            differing = np.bitwise_count(words[:, gap:] ^ words[:, :-gap]).sum(axis=0, dtype=np.uint16)
-            close = np.flatnonzero(differing <= _MAX_DIFFERING_BITS)
-            first, second = order[close], order[close + gap]
-            yield np.minimum(first, second) * len(codes) + np.maximum(first, second)
+def _show_one_eye(first: np.void, second: np.void) -> bool:
+    fit = fit_keypoints(first["keypoints"], second["keypoints"])
+    if fit is None or fit.inliers < _FEW_INLIERS:
+        return False
+    found = agreement(first, second, between_thumbnails(first, second, fit.matrix))
+    return _reaches(found, _SAME_EYE if fit.inliers >= _MANY_INLIERS else _SAME_EYE_BY_FEW)
 
 
-def _codes(patterns: Patterns) -> NDArray[np.uint8]:
-    """Signs of random projections of features that no flip or quarter turn changes."""
-    blocks = np.array_split(patterns, len(patterns) // _BLOCK + 1)
-    total = sum(_unoriented(block).sum(axis=0, dtype=np.float64) for block in blocks)
-    # Among a few photos, the mean would be much of a pair of copies, and taking it away would part them.
-    centre = np.rint(total / (len(patterns) + 8)).astype(np.float32)
-    planes = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (SIDE * SIDE, 8 * _CODE_BYTES))
-    signs = ((_unoriented(block) - centre) @ planes > 0 for block in blocks)
-    return np.concatenate([np.packbits(block, axis=1) for block in signs])
+def _is_copy(first: np.void, second: np.void) -> bool:
+    found = agreement(first, second, best_flip_or_turn(first, second))
+    return _same_colour(first, second) and _reaches(found, _SAME_PHOTO)
 
 
-def _unoriented(patterns: Patterns) -> NDArray[np.float32]:
-    sizes = np.abs(patterns.astype(np.float32))
-    turned = sizes.transpose(0, 2, 1)
-    upper = np.triu(np.ones((SIDE, SIDE), bool))
-    return np.where(upper, np.maximum(sizes, turned), np.minimum(sizes, turned)).reshape(len(sizes), -1)
+def _same_colour(first: np.void, second: np.void) -> bool:
+    return bool(np.abs(first["colour"].astype(int) - second["colour"]).max() <= _SAME_COLOUR)
+
+
+def _reaches(found: Agreement, limit: Agreement) -> bool:
+    return (
+        found.overall >= limit.overall and found.worst_tile >= limit.worst_tile and found.drift <= limit.drift
+    )
+
+
+def _format_1_pairs(records: Any, old_records: Any) -> Iterator[tuple[int, int]]:
+    """Pairs whose patterns in format 1 are alike. The rows of `old_records` are numbered after `records`."""
+    patterns = np.concatenate([records["format_1_pattern"], old_records["pattern"]])
+    for score, first, second in pairs_by_pattern(patterns, _FORMAT_1_ON_BLACK):
+        # On another surround that pattern is mostly the rim, which different eyes share.
+        if first >= len(records) or records["on_black"][first] or score >= _FORMAT_1_OTHERWISE:
+            yield first, second

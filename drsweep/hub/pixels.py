@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from drsweep.hub import dicom
 from drsweep.hub.photos import BadPhoto
 from drsweep.hub.surround import Mask, brightness, has_dark_corners, mask_inside_surrounds, mask_on_black
 
@@ -43,7 +44,10 @@ def decode(content: bytes, at_least: int | None = None) -> tuple[Pixels, float]:
     try:
         # Pillow and not OpenCV, which fills a truncated JPEG with grey and reports success.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "TIFF", "BMP"))
+            if dicom.is_dicom(content):
+                image = dicom.open_image(content, MAX_MEGAPIXELS)
+            else:
+                image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "TIFF", "BMP"))
         full_side = max(image.size)
         if image.width * image.height > MAX_MEGAPIXELS * 10**6:
             raise too_large
@@ -56,7 +60,7 @@ def decode(content: bytes, at_least: int | None = None) -> tuple[Pixels, float]:
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise BadPhoto("not a JPEG, PNG, TIFF or BMP image") from None
+        raise BadPhoto("not a JPEG, PNG, TIFF, BMP or DICOM image") from None
     except (OSError, SyntaxError, ValueError, EOFError, TypeError):
         raise BadPhoto("truncated or damaged") from None
     return pixels, max(pixels.shape[:2]) / full_side

@@ -10,7 +10,7 @@ Mask = NDArray[np.uint8]
 """H × W: 1 on the retina, and 0 around it."""
 
 _DARK = 48  # a sensor's glow stays below this
-_LIGHT = 200
+_LIGHT = 180  # white stays above this when a copy is recoloured
 _MAX_LAYERS = 3  # as in a turned copy: black corners, a white margin, a black frame
 
 
@@ -45,9 +45,8 @@ def mask_inside_surrounds(pixels: NDArray[np.uint8]) -> Mask | None:
         colour = _edge_colour(pixels, inner, peeled[-1] if peeled else None)
         if colour is None or _is_a_glint(hull := _inside(pixels, inner, colour)):
             break
-        if peeled and hull.sum() > 0.97 * inner.sum():
-            break  # that colour was the retina's own rim
-        region = hull
+        if not peeled or hull.sum() < 0.97 * inner.sum():  # or else that colour was the retina's own rim
+            region = hull
         peeled.append(colour)
     return region if peeled else None
 
@@ -56,7 +55,7 @@ def _edge_colour(pixels: Any, region: Any, outer_colour: Any) -> Any:
     """The flat colour along the region's edge, if it has one that differs from the layer around it."""
     core = cv2.erode(region, np.ones((3, 3), np.uint8), borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     edge = pixels[region > core].astype(np.int16)
-    candidates = edge[np.ptp(edge, axis=1) <= 12]
+    candidates = edge[(np.ptp(edge, axis=1) <= 12) | (edge.min(axis=1) >= _LIGHT)]
     if outer_colour is not None:
         candidates = candidates[np.abs(candidates - outer_colour).max(axis=1) > _DARK]
     if len(candidates):
@@ -81,11 +80,11 @@ def _inside(pixels: Any, region: Any, colour: Any) -> Mask:
     differs = brightness(np.asarray(cv2.absdiff(pixels, surround), np.uint8))
     if colour.min() >= _LIGHT:
         return _largest_hull(cv2.medianBlur((differs > 24).astype(np.uint8), 3) & region)
-    hull = _largest_hull(_closed(differs > 4) & region)
+    hull = _largest_hull(_closed(differs > 6) & region)
     if hull.any() and np.abs(np.median(pixels[hull > 0][::7], axis=0) - colour).max() < 24:
         # Graham's filter leaves the retina as grey as its surround, with a dark halo outside the rim.
-        brighter = brightness(np.asarray(cv2.subtract(pixels, surround), np.uint8))
-        return _largest_hull(_closed(brighter > 4) & _closed(differs > 4) & hull)
+        brighter = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) > colour.mean() + 4
+        return _largest_hull(_closed(brighter) & hull)
     return hull
 
 

@@ -12,7 +12,7 @@ from drsweep.hub.pixels import check_not_black, decode
 from drsweep.hub.signatures import DECODE_AT_LEAST, signature
 from drsweep.store import Store
 
-_VERSION = 2
+_VERSION = 3
 """Raise it, and the version in `spec`, when the same file would give another finding."""
 
 

@@ -12,9 +12,10 @@ from PIL import Image
 from drsweep.hub.augment import CCTNET12, ORIGINAL, variants_of
 from drsweep.hub.photos import BadPhoto
 from drsweep.hub.pixels import decode, retina_box, squared
-from drsweep.hub.recipes import RECIPES, preprocess
+from drsweep.hub.recipes import RECIPES, as_built, as_exported, preprocess
 from drsweep.hub.signatures import signature
 from drsweep.hub.steps import Frame, Graham, Opening
+from drsweep.options import resolved
 from tests.hub.trees import encoded, eye
 
 
@@ -146,7 +147,7 @@ def test_green_clahe_evens_out_the_light():
 def test_odd_photos_pass_every_recipe(recipe, shape):
     white = np.full((*shape, 3), 255, np.uint8)
     assert preprocess(encoded(white, "PNG"), RECIPES[recipe], 24).shape == (24, 24, 3)
-    assert bool(signature(white)) == (min(shape) >= 48)
+    assert signature(white) == b""
 
 
 def test_the_twelve_variants():
@@ -171,3 +172,13 @@ def test_a_turned_photo_with_a_tag_of_the_wrong_type_is_read(odd_tag):
     file = io.BytesIO()
     Image.fromarray(eye(0)).save(file, "JPEG", exif=b"Exif\0\0MM\0*\0\0\0\x08\0\2" + tags + bytes(4))
     assert decode(file.getvalue())[0].shape == np.rot90(eye(0)).shape != eye(0).shape
+
+
+def test_stored_hubs_and_exported_models_keep_the_crop_that_they_were_made_with():
+    content = encoded(np.pad(eye(0), ((20, 20), (20, 20), (0, 0)), constant_values=255), "PNG")
+    whole = preprocess(content, (), 32)
+    np.testing.assert_array_equal(preprocess(content, as_built(RECIPES["crop"], False), 32), whole)
+    assert (preprocess(content, as_built(RECIPES["crop"], True), 32) != whole).any()
+    assert as_exported({"name": "even_light"}) == {"name": "even_light", "surround": "black"}
+    for step in resolved(RECIPES["green_clahe"]):
+        assert as_exported(step) == step
