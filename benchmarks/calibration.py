@@ -20,8 +20,8 @@ from scipy.special import ndtr
 
 from drsweep.classes import DR_GRADES
 from drsweep.metrics import Labels, weighted_scores
-from drsweep.results.comparisons import Comparison, judge
-from drsweep.results.statistics import Bootstrap, Estimate, Sample, contrast, typical_seed_variance
+from drsweep.results.stats.bootstrap import Bootstrap, Estimate, Sample, contrast, typical_seed_variance
+from drsweep.results.stats.comparisons import Comparison, judge
 from drsweep.store.predictions import Predictions
 
 Floats = NDArray[np.float64]

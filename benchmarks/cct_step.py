@@ -18,7 +18,7 @@ from benchmarks.timing import speedup
 from drsweep.classes import DR_GRADES
 from drsweep.models import Task
 from drsweep.training.config import RunConfig
-from drsweep.training.loop import Data, Photos, Trainer
+from drsweep.training.trainer import Data, Photos, Trainer
 
 CONFIG, STEPS = RunConfig(), 10
 

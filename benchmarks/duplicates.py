@@ -16,9 +16,9 @@ import cv2
 import numpy as np
 
 from benchmarks.looks import LOOKS, recoloured, saved, turned
+from drsweep.hub.copies.signatures import DECODE_AT_LEAST, SIGNATURE, signature
+from drsweep.hub.imaging.pixels import Pixels, decode, resized, retina_box, scaled, squared
 from drsweep.hub.matching import Marks, Matches, find_matches
-from drsweep.hub.pixels import Pixels, decode, resized, retina_box, scaled, squared
-from drsweep.hub.signatures import DECODE_AT_LEAST, SIGNATURE, signature
 
 Edit = Callable[[Pixels, np.random.Generator], Pixels]
 
@@ -122,7 +122,8 @@ def print_growth(photos: dict[str, Pixels], counts: Sequence[int], every: int) -
         print(
             f"Among {count:,} others: {time.process_time() - start:.1f} s, "
             f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB at most, "
-            f"{found(matches) / len(copies):.1%} found, {len(mixed_up(matches.look_alikes, SHOT_TWICE))} eyes joined",
+            f"{found(matches) / len(copies):.1%} found, "
+            f"{len(mixed_up(matches.look_alikes, SHOT_TWICE))} eyes joined",
             flush=True,
         )
 

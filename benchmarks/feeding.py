@@ -19,10 +19,10 @@ import torch
 from drsweep.hub.load import load_hub
 from drsweep.store import open_store
 from drsweep.store.hubs import HubRecord, read_hub
+from drsweep.training.batches import photo_feed, rows_of
 from drsweep.training.config import RunConfig
 from drsweep.training.data import Sampler
-from drsweep.training.feed import photo_feed, rows_of
-from drsweep.training.loop import Data, Photos, Trainer
+from drsweep.training.trainer import Data, Photos, Trainer
 
 CPU = torch.device("cpu")
 

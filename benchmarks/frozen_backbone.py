@@ -18,9 +18,9 @@ import timm
 import torch
 
 from benchmarks.timing import ratio, seconds_of_module
-from drsweep.execution.pretrained import store_pretrained
 from drsweep.models.zoo import Timm
 from drsweep.options import Json
+from drsweep.runs.pretrained import store_pretrained
 from drsweep.store import open_store
 
 REPEATS = 3

@@ -16,7 +16,7 @@ from benchmarks.timing import speedup
 from drsweep.classes import DR_GRADES
 from drsweep.models import Task
 from drsweep.training.config import RunConfig
-from drsweep.training.loop import Data, Trainer
+from drsweep.training.trainer import Data, Trainer
 
 
 def main(device_name: str = "cuda", count: str = "150000") -> None:

@@ -33,8 +33,8 @@ def _train_bare(photos: str, epochs: int, lr: float) -> float:
 
     from drsweep.classes import DR_GRADES
     from drsweep.training.config import RunConfig
-    from drsweep.training.loop import Data, Photos, Trainer
     from drsweep.training.optimizers import Adam
+    from drsweep.training.trainer import Data, Photos, Trainer
 
     torch.set_num_threads(1)
     arrays = np.load(photos)
@@ -94,7 +94,7 @@ def _search(trainable: Any, runs: int, **settings: Any) -> None:
     import ray
     from ray import tune
 
-    from drsweep.execution.local_ray import private_start
+    from drsweep.backends.ray.local import private_start
 
     with private_start():
         ray.init(address="local", dashboard_host="127.0.0.1")

@@ -17,7 +17,8 @@ from statistics import median
 
 from drsweep.digest import digest
 from drsweep.store import open_store
-from drsweep.store.runs import find_run, run_key
+from drsweep.store.keys import run_key
+from drsweep.store.runs import find_run
 from drsweep.store.sweeps import Trial
 from tests.results import factory
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from drsweep.hub.pixels import Pixels, scaled
+from drsweep.hub.imaging.pixels import Pixels, scaled
 
 
 def graham(photo: Pixels) -> Pixels:

@@ -14,7 +14,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from drsweep.hub.pixels import Box, decode, retina_box, squared
+from drsweep.hub.imaging.pixels import Box, decode, retina_box, squared
 from drsweep.hub.recipes import RECIPES, preprocess
 
 SIZE = 224

@@ -14,11 +14,9 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.timing import ratio
-from drsweep.config.sweep import Request, load_sweep
-from drsweep.execution.cluster import connect
-from drsweep.execution.launch import launch
+from drsweep.backends.ray.cluster import connect
+from drsweep.commands.launch import launch
 from drsweep.progress import Progress
-from drsweep.store import open_store
 
 REPEATS = 3
 HUB = {"sources": [{"name": "phantom", "patients": 20}], "size": 8, "split": {"val": 0.25, "test": 0.25}}
@@ -32,8 +30,7 @@ def wall_and_driver_seconds(folder: Path, trials: int, turn: int) -> tuple[float
     document = {"name": f"of-{seed}", "hub": "hub.yaml", "seeds": [seed], "base": BASE, "search": search}
     (folder / "sweep.yaml").write_text(json.dumps(document))
     wall, driver = time.perf_counter(), time.process_time()
-    sweep = load_sweep(Request(str(folder / "sweep.yaml")))
-    launch(sweep, open_store(str(folder / "store")), None, None, Progress()).raise_if_unfinished()
+    launch(folder / "sweep.yaml", store=folder / "store")
     return time.perf_counter() - wall, time.process_time() - driver
 
 

@@ -25,7 +25,7 @@ import typer
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from drsweep.execution.local_ray import private_start
+from drsweep.backends.ray.local import private_start
 
 BUCKET = "drsweep"
 

@@ -1,73 +1,52 @@
-"""drsweep from Python, for notebooks. Each function does what the command of its name does."""
+"""The commands, for Python. Each takes the command's options as keywords, and is imported when first used.
 
-import json
-import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+`store`, `data` and `address` have the command line's defaults. Where a command prints a leaderboard or
+grades, its function returns a pandas DataFrame. Where it would not exit with 0, the function raises
+`drsweep.errors.DrsweepError`.
+"""
 
-if TYPE_CHECKING:
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+_OWN_MODULE = [
+    "audit",
+    "doctor",
+    "evaluate",
+    "export",
+    "init",
+    "launch",
+    "leaderboard",
+    "predict",
+    "prepare",
+    "report",
+    "show",
+    "status",
+]
+MODULES = {name: name for name in _OWN_MODULE} | {"stop": "status"}
+"""The module of `drsweep.commands` that holds each function."""
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    if name not in MODULES:
+        raise AttributeError(f'drsweep has no function "{name}"')
+    command = getattr(import_module(f"drsweep.commands.{MODULES[name]}"), name)
+
+    @wraps(command)
+    def function(*arguments: Any, **options: Any) -> Any:
+        return _as_frame(command(*arguments, **options))
+
+    return function
+
+
+def _as_frame(result: object) -> Any:
     import pandas as pd
 
-    from drsweep.results.board import Leaderboard
+    from drsweep.commands.predict import Grades
+    from drsweep.results.exports.rows import table_records
+    from drsweep.results.leaderboard.board import Leaderboard
 
-Place = str | os.PathLike[str]
-
-DEFAULT_STORE = "drsweep-store"
-
-
-def launch(
-    sweep: Place,
-    *,
-    hub: Place | None = None,
-    data: Place | None = None,
-    store: Place | None = None,
-    address: str | None = None,
-    name: str | None = None,
-    set: Mapping[str, object] | None = None,
-    smoke: bool = False,
-) -> "pd.DataFrame":
-    """Run a sweep, or go on with it, and return its leaderboard.
-
-    `set` holds dotted keys, as in `{"base.epochs": 5}`. Raises `drsweep.errors.DrsweepError` where the
-    command would not exit with 0. `leaderboard` then still gives what has finished.
-    """
-    from drsweep.cli.progress import TerminalProgress
-    from drsweep.config.sweep import Request, load_sweep
-    from drsweep.execution.dispatch import run_sweep, store_for
-
-    overrides = tuple(f"{key}={json.dumps(value, default=os.fspath)}" for key, value in (set or {}).items())
-    named_hub = os.fspath(hub) if hub else None
-    loaded = load_sweep(Request(os.fspath(sweep), overrides, named_hub, name, smoke, store=_store_url(store)))
-    data_url = os.fspath(data) if data else os.environ.get("DRSWEEP_DATA")
-    address = address or os.environ.get("DRSWEEP_ADDRESS") or os.environ.get("RAY_ADDRESS")
-    with TerminalProgress() as progress:
-        for line in "".join(loaded.inferred_hub_files).splitlines():
-            progress.note(line)
-        launched = run_sweep(loaded, store_for(loaded, _store_url(store)), data_url, address, progress)
-    launched.raise_if_unfinished()
-    return _frame(launched.board)
-
-
-def leaderboard(
-    *sweeps: Place, store: Place | None = None, test: bool = False, top: int | None = None
-) -> "pd.DataFrame":
-    """The rows and columns of `drsweep leaderboard --format csv`. With no sweep, the one launched last."""
-    from drsweep.results.leaderboard import build_leaderboard
-    from drsweep.results.lookup import find_sweep
-    from drsweep.store import open_store
-
-    opened = open_store(_store_url(store))
-    revisions = [find_sweep(opened, os.fspath(sweep)) for sweep in sweeps] or [find_sweep(opened, None)]
-    return _frame(build_leaderboard(revisions, test=test, top=top))
-
-
-def _store_url(store: Place | None) -> str:
-    return os.fspath(store or os.environ.get("DRSWEEP_STORE") or DEFAULT_STORE)
-
-
-def _frame(board: "Leaderboard") -> "pd.DataFrame":
-    import pandas as pd
-
-    from drsweep.results.records import table_records
-
-    return pd.DataFrame(table_records(board)).astype({"rank": "Int64", "trial": "Int64"})
+    if isinstance(result, Leaderboard):
+        return pd.DataFrame(table_records(result)).astype({"rank": "Int64", "trial": "Int64"})
+    return pd.DataFrame(result.rows) if isinstance(result, Grades) else result

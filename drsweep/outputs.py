@@ -16,8 +16,7 @@ from typing import BinaryIO
 
 from drsweep.digest import digest
 from drsweep.errors import InputError
-from drsweep.paths import expanded
-from drsweep.staging import replacing
+from drsweep.files import expanded, replacing
 
 _ATTRIBUTE = "user.drsweep.written"
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")

@@ -1,8 +1,8 @@
 """The names that a plug-in imports. The built-in components are written with the same ones."""
 
-from drsweep.config.plugins import data_file
 from drsweep.models import Classifier, Model, OnBackbone, Task
 from drsweep.options import option, register
+from drsweep.plugins.loading import data_file
 from drsweep.training.losses import Loss
 from drsweep.training.optimizers import Optimizer
 from drsweep.training.schedules import Schedule

@@ -1,6 +1,7 @@
-"""Users' text, made safe to show."""
+"""Users' text made safe to show, and counts and lists as sentences have them."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters, line and paragraph separators, marks that turn text around, and what is no character.
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+")
@@ -14,3 +15,13 @@ def one_line(text: str) -> str:
 def printable(text: str) -> str:
     """Replace control characters by a space, but keep the line breaks."""
     return "\n".join(map(one_line, text.split("\n")))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[object], shown: int = 3) -> str:
+    """Return such as `1, 2, 3 and 4 more`."""
+    more = f" and {len(items) - shown:,} more" if len(items) > shown else ""
+    return ", ".join(map(str, items[:shown])) + more

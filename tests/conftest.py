@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 from cluster.local import s3_server
+from drsweep.backends.ray.cluster import connect
 from drsweep.cli.app import main
-from drsweep.execution.cluster import connect
 from drsweep.progress import Progress
 from drsweep.store import open_store
 

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -37,16 +38,38 @@ def loaded_after(code):
     return set(done.stdout.splitlines()[-1].split())
 
 
-def test_only_execution_and_hub_building_import_ray():
+ORDER = "store models training search hub plugins config results runs scheduling deploy backends commands cli"
+# Public faces, which the docs show at these paths.
+EXCEPTIONS = {"plugin.py", "__main__.py", "hub/build/__init__.py"}
+
+
+def test_each_package_imports_only_those_above_it():
+    packages = ORDER.split()
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(packages)
+    for place, package in enumerate(packages):
+        above = {
+            file.partition("/")[0] if "/" in file else "base"
+            for file in files_importing(".", f"drsweep.{package}") - EXCEPTIONS
+        } - set(packages[place:])
+        assert not above, f"{above} import {package}"
+
+
+def test_only_its_backend_imports_ray():
     files = files_importing(".", "ray")
     assert files
-    assert [file for file in files if not file.startswith(("execution/", "hub/build"))] == []
+    assert [file for file in files if not file.startswith("backends/ray/")] == []
+
+
+def test_no_class_name_is_defined_twice():
+    trees = [ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")]
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_training_and_models_run_on_a_bare_machine():
-    strangers = ("ray", "pydantic", "drsweep.store", "drsweep.hub", "drsweep.config", "drsweep.execution")
+    strangers = ("ray", "pydantic", "drsweep.store", "drsweep.hub", "drsweep.config")
     assert files_importing("training", *strangers) == files_importing("models", *strangers) == set()
-    assert loaded_after("import drsweep.training.loop").isdisjoint(strangers)
+    assert loaded_after("import drsweep.training.trainer").isdisjoint(strangers)
 
 
 def test_search_and_results_load_neither_ray_nor_torch():

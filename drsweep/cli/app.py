@@ -10,11 +10,9 @@ import typer
 from drsweep import __version__
 from drsweep.cli.audit import audit
 from drsweep.cli.deploy import export, predict
-from drsweep.cli.evaluate import evaluate
 from drsweep.cli.launch import launch
-from drsweep.cli.leaderboard import leaderboard
+from drsweep.cli.leaderboard import evaluate, leaderboard, report
 from drsweep.cli.prepare import prepare
-from drsweep.cli.report import report
 from drsweep.cli.setup import doctor, init
 from drsweep.cli.show import show
 from drsweep.cli.status import status, stop
@@ -22,19 +20,22 @@ from drsweep.errors import DrsweepError
 from drsweep.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(launch)
-app.command()(status)
-app.command()(show)
-app.command()(stop)
-app.command()(leaderboard)
-app.command()(report)
-app.command()(prepare)
-app.command()(audit)
-app.command()(evaluate)
-app.command()(export)
-app.command()(predict)
-app.command()(init)
-app.command()(doctor)
+for command in (
+    launch,
+    status,
+    show,
+    stop,
+    leaderboard,
+    report,
+    prepare,
+    audit,
+    evaluate,
+    export,
+    predict,
+    init,
+    doctor,
+):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

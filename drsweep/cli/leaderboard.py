@@ -1,19 +1,14 @@
-"""`drsweep leaderboard`."""
+"""`drsweep leaderboard`, `report` and `evaluate`."""
 
 import sys
-from collections.abc import Collection
 from enum import StrEnum
-from os.path import realpath
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from drsweep.cli.common import DEFAULT_STORE, StoreOption
-from drsweep.cli.output import ForceOption
+from drsweep.cli.common import AddressOption, DataOption, ForceOption, SetOption, StoreOption, SweepArgument
 from drsweep.errors import InputError
-from drsweep.outputs import check_output, output_file
-from drsweep.paths import expanded
 
 
 class Format(StrEnum):
@@ -25,16 +20,6 @@ class Format(StrEnum):
     latex = "latex"
     xlsx = "xlsx"
 
-
-_EXTENSIONS = {
-    ".txt": Format.table,
-    ".csv": Format.csv,
-    ".json": Format.json,
-    ".parquet": Format.parquet,
-    ".md": Format.markdown,
-    ".tex": Format.latex,
-    ".xlsx": Format.xlsx,
-}
 
 SWEEP_HELP = "A name, NAME@REVISION or a sweep's file. Default: the sweep launched last."
 TestOption = Annotated[
@@ -63,61 +48,78 @@ def leaderboard(
         ),
     ] = None,
     force: ForceOption = False,
-    store: StoreOption = DEFAULT_STORE,
+    store: StoreOption = None,
 ) -> None:
     """Rank and compare the trials of a sweep, or of several on one hub.
 
     Example: drsweep leaderboard cct_ablation --test --output tables.tex
     """
+    from drsweep.commands.leaderboard import leaderboard
     from drsweep.results.exports import render
-    from drsweep.results.exports.photos import write_predictions
-    from drsweep.results.leaderboard import build_leaderboard
-    from drsweep.results.lookup import find_sweep
-    from drsweep.results.summary import damage_notes, limit_reached, progress_text
-    from drsweep.results.terminal import print_leaderboard
-    from drsweep.store import open_store
+    from drsweep.results.tables.summary import damage_notes, limit_reached, progress_text
+    from drsweep.results.tables.terminal import print_leaderboard
 
-    format = _chosen_format(format, output)
-    predictions_format = _format_of(predictions, (Format.csv, Format.parquet)) if predictions else None
-    if output and predictions and realpath(expanded(output)) == realpath(expanded(predictions)):
-        raise InputError(f"{output}: is given to both --output and --predictions. Name two files.")
-    for path in filter(None, (output, predictions)):
-        check_output(path, force)
-    opened = open_store(store)
-    revisions = [find_sweep(opened, sweep) for sweep in sweeps] if sweeps else [find_sweep(opened, None)]
-    board = build_leaderboard(revisions, test=test, top=top)
-    if output:
-        with output_file(output, force) as file:
-            file.write(render(board, format))
-        typer.echo(f"Wrote {output}.", err=True)
-    elif format is Format.table:
-        print_leaderboard(board)
-    else:
-        typer.echo(render(board, format), nl=False)
-    if output or format is not Format.table:  # plain data has no place for these
+    if not output and format in (Format.parquet, Format.xlsx) and sys.stdout.isatty():
+        raise InputError(f"--format {format} is not text. Add --output results.{format}.")
+    board = leaderboard(
+        *sweeps or (),
+        format=format,
+        output=output,
+        test=test,
+        top=top,
+        predictions=predictions,
+        force=force,
+        store=store,
+    )
+    if output or format not in (None, Format.table):
+        if output:
+            typer.echo(f"Wrote {output}.", err=True)
+        else:
+            typer.echo(render(board, str(format)), nl=False)
         cut_short = [progress_text(sweep) for sweep in board.sweeps if limit_reached(sweep)]
-        for note in cut_short + damage_notes(board):
+        for note in cut_short + damage_notes(board):  # plain data has no place for these
             typer.echo(note, err=True)
-    if predictions and predictions_format:
-        with output_file(predictions, force) as file:
-            write_predictions(board, predictions_format, file)
+    else:
+        print_leaderboard(board)
+    if predictions:
         typer.echo(f"Wrote {predictions}. It holds photo and patient ids, so share it with care.", err=True)
 
 
-def _chosen_format(format: Format | None, output: Path | None) -> Format:
-    if output is None:
-        if format in (Format.parquet, Format.xlsx) and sys.stdout.isatty():
-            raise InputError(f"--format {format} is not text. Add --output results.{format}.")
-        return format or Format.table
-    if format is None:
-        return _format_of(output, tuple(Format))
-    if (implied := _EXTENSIONS.get(output.suffix.lower(), format)) not in (format, Format.table):
-        raise InputError(f"{output}: the extension says {implied}, and --format says {format}. Change one.")
-    return format
+def report(
+    sweep: Annotated[str | None, typer.Argument(metavar="SWEEP", help=SWEEP_HELP)] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: NAME-report.html.")] = None,
+    test: TestOption = False,
+    top: TopOption = 50,
+    force: ForceOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Write a sweep's findings, tables and figures as one HTML page that works offline.
+
+    Example: drsweep report cct_ablation --test
+    """
+    from drsweep.commands.report import report
+
+    typer.echo(report(sweep, output=output, test=test, top=top, force=force, store=store))
 
 
-def _format_of(path: Path, allowed: Collection[Format]) -> Format:
-    extensions = {extension: format for extension, format in _EXTENSIONS.items() if format in allowed}
-    if path.suffix.lower() not in extensions:
-        raise InputError(f"{path}: the extension names no format. Choose from: {', '.join(extensions)}.")
-    return extensions[path.suffix.lower()]
+def evaluate(
+    sweep: SweepArgument,
+    on: Annotated[
+        str, typer.Option(metavar="HUB", help="The other dataset: a hub's file, name, folder or fingerprint.")
+    ],
+    top: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only each table's N best trials.")
+    ] = None,
+    data: DataOption = None,
+    store: StoreOption = None,
+    address: AddressOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Score a sweep's finished runs on another dataset, and add the scores to its leaderboard.
+
+    Example: drsweep evaluate cct --on retinamnist
+    """
+    from drsweep.commands.evaluate import evaluate
+    from drsweep.results.tables.terminal import print_leaderboard
+
+    print_leaderboard(evaluate(sweep, on=on, top=top, data=data, store=store, address=address, set=overrides))

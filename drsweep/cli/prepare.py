@@ -5,23 +5,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from drsweep.cli.common import DEFAULT_STORE, AddressOption, DataOption, ProbeOption, SetOption, StoreOption
+from drsweep.cli.common import AddressOption, DataOption, SetOption, StoreOption
+from drsweep.hub.audit.findings import cautions
 
 if TYPE_CHECKING:
+    from drsweep.commands.prepare import Prepared
     from drsweep.hub.plan import HubPlan
-    from drsweep.store.hubs import HubSummary, SplitName
+    from drsweep.store.hubs import SplitName
 
 
 def prepare(
     hub: Annotated[str, typer.Argument(help="A hub file, a bundled one's name, or a folder of photos.")],
-    store_url: StoreOption = DEFAULT_STORE,
+    store: StoreOption = None,
     data: DataOption = None,
     address: AddressOption = None,
     overrides: SetOption = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Read the labels, and print the rows and the disk space.")
     ] = False,
-    probe: ProbeOption = None,
 ) -> None:
     """Build a hub: deduplicate, split, preprocess and augment its photos.
 
@@ -29,60 +30,24 @@ def prepare(
 
     Example: drsweep prepare merged --data ~/datasets --set only=aptos,idrid
     """
-    from drsweep.cli.progress import TerminalProgress
-    from drsweep.config.hub_file import open_hub
-    from drsweep.execution.cluster import connect, is_job_address
-    from drsweep.execution.submit import check_probe, submit_for_hub
-    from drsweep.hub.build import build_hub
-    from drsweep.hub.plan import HubPlan, mark_as_latest, note_cautions, plan_hub
-    from drsweep.store import open_store
+    from drsweep.commands.prepare import Prepared, prepare
 
-    store = open_store(store_url)
-    check_probe(store, probe)
-    file = open_hub(hub, overrides=overrides or (), store=store)
-    spec = file.spec
-    if file.record:
-        note_cautions(file.record, TerminalProgress())
-        typer.echo(_built(file.record.summary, "is already in", store.url))
-        return
-    if is_job_address(address) and not dry_run:
-        submit_for_hub(["prepare"], hub, overrides or (), store, data, address, TerminalProgress())
-        return
-    if file.inferred:
-        typer.echo(file.inferred)
-    with TerminalProgress() as progress:
-        found = plan_hub(spec, data, store, progress)
-        if not isinstance(found, HubPlan):
-            if not dry_run:
-                mark_as_latest(spec, found, store)
-            text = _built(found.summary, "is already in", store.url)
-        elif dry_run:
-            text = _planned(found)
-        else:
-            store.check_writable()
-            with connect(address, progress):
-                from drsweep.execution.visibility import check_shared
-
-                check_shared(store, data)
-                text = _built(build_hub(found, store, progress).summary, "is now in", store.url)
-            text += f"\nTo account for every photo: drsweep audit {spec.name}"
-    typer.echo(text)
+    result = prepare(hub, store=store, data=data, address=address, set=overrides, dry_run=dry_run)
+    if isinstance(result, Prepared):
+        typer.echo(_built(result))
+    elif result:
+        typer.echo(_planned(result))
 
 
-def cautions(synthetic: bool, leaky: bool, folds: int | None) -> list[str]:
-    """What anyone who reads a hub's figures must be told."""
-    return [
-        *["Synthetic photos: scores on them say nothing about real eyes."] * synthetic,
-        *["Leaky: split after augmenting, so test images are variants of training photos."] * leaky,
-        *[f"{folds} folds: train and val hold the same photos, and a run uses each in one of them."]
-        * bool(folds),
+def _built(prepared: "Prepared") -> str:
+    hub, when = prepared.hub, "now" if prepared.is_new else "already"
+    lines = [
+        f"Hub {hub.name} ({hub.fingerprint}) is {when} in {prepared.store}",
+        f"{_rows(hub.counts)} at {hub.size} px, from {', '.join(hub.sources)}.",
+        *cautions(hub.synthetic, hub.leaky, hub.folds),
+        *[f"To account for every photo: drsweep audit {hub.name}"] * prepared.is_new,
     ]
-
-
-def _built(hub: "HubSummary", state: str, store: str) -> str:
-    heading = f"Hub {hub.name} ({hub.fingerprint}) {state} {store}"
-    contents = f"{_rows(hub.counts)} at {hub.size} px, from {', '.join(hub.sources)}."
-    return "\n".join([heading, contents, *cautions(hub.synthetic, hub.leaky, hub.folds)])
+    return "\n".join(lines)
 
 
 def _planned(plan: "HubPlan") -> str:

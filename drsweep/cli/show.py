@@ -1,66 +1,55 @@
 """`drsweep show`."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from drsweep.cli.common import DEFAULT_STORE, StoreOption
-from drsweep.cli.output import ForceOption, print_table
-from drsweep.errors import InputError
-from drsweep.store import open_store
+from drsweep.cli.common import ForceOption, StoreOption, SweepArgument, print_table
 from drsweep.store.records import MENDED_BY_LAUNCH
 from drsweep.text import one_line, printable
 
 if TYPE_CHECKING:
+    from drsweep.commands.show import TrialView
     from drsweep.results.inspection import RunView
     from drsweep.store.runs import History
-    from drsweep.store.sweeps import Revision, Trial
 
 
 def show(
-    sweep: Annotated[str, typer.Argument(help="A name, NAME@REVISION or a sweep's file.")],
+    sweep: SweepArgument,
     trial: Annotated[int | None, typer.Argument(help="Its number in the leaderboard.")] = None,
     tensorboard: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write the histories as event files. All, without TRIAL."),
     ] = None,
     force: ForceOption = False,
-    store: StoreOption = DEFAULT_STORE,
+    store: StoreOption = None,
 ) -> None:
     """Look into one trial: its config, epochs, log and traceback. It needs the store alone.
 
     Example: drsweep show cct 7
     """
-    from drsweep.results.inspection import find_trial
-    from drsweep.results.lookup import find_sweep
+    from drsweep.commands.show import show
 
-    revision = find_sweep(open_store(store), sweep)
-    if tensorboard:
-        from drsweep.results.exports.tensorboard import write_events
-
-        trials = revision.trials() if trial is None else [find_trial(revision, trial)]
-        count = write_events(revision, trials, tensorboard, force)
-        typer.echo(f"Wrote {count} runs. View them with `tensorboard --logdir {tensorboard}`.", err=True)
-    elif trial is None:
-        raise InputError(f"Which trial? `drsweep leaderboard {revision}` lists their numbers.")
+    shown = show(sweep, trial, tensorboard=tensorboard, force=force, store=store)
+    if isinstance(shown, int):
+        typer.echo(f"Wrote {shown} runs. View them with `tensorboard --logdir {tensorboard}`.", err=True)
     else:
-        _print_trial(revision, find_trial(revision, trial))
+        _print_trial(shown)
 
 
-def _print_trial(revision: "Revision", trial: "Trial") -> None:
-    import json
+def _print_trial(view: "TrialView") -> None:
+    from drsweep.results.tables.wording import hub_text
 
-    from drsweep.results.inspection import runs_of
-    from drsweep.results.wording import hub_text
-
+    revision, trial = view.revision, view.trial
     hub = revision.record.hubs[trial.hub].summary
     typer.secho(f"{revision} trial {trial.number}: {trial.status}", bold=True)
     typer.echo(f"hub: {hub_text(hub)}")
     for key, value in trial.config.items():
         if key != "hub":
             typer.echo(one_line(f"{key}: {json.dumps(value, ensure_ascii=False).replace(chr(34), '')}"))
-    for run in runs_of(revision.store, trial):
+    for run in view.runs:
         _print_run(run, trial.status == "completed")
     if trial.reason:
         typer.secho(
@@ -80,16 +69,12 @@ def _print_run(run: "RunView", is_finished: bool) -> None:
         typer.echo(f"Missing or damaged: its {' and its '.join(lost)}. {advice}")
     if run.history:
         _print_epochs(run.history, run.record.best_epoch if run.record else None)
-    # The table has the epochs, and the reason below has the last traceback.
-    lines = [
-        line for line in run.log.splitlines() if line[:1].isdigit() and not line[20:].startswith("epoch ")
-    ]
-    if lines:
-        typer.echo(printable("\n".join(["log (UTC):", *lines])))
+    if run.log:
+        typer.echo(printable(f"log (UTC):\n{run.log.rstrip()}"))
 
 
 def _print_epochs(history: "History", best: int | None) -> None:
-    from drsweep.results.wording import duration_text, score_text
+    from drsweep.results.tables.wording import duration_text, score_text
     from drsweep.store.records import now
 
     written = history.written

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from drsweep.errors import InputError, suggest
-from drsweep.paths import expanded
+from drsweep.files import expanded
 
 Folder = Literal["search_spaces", "preprocessing_jobs"]
 FOLDERS: tuple[Folder, ...] = get_args(Folder)

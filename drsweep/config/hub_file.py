@@ -1,6 +1,6 @@
 """The hub that a user names: by a hub file, a folder of photos or a stored hub's fingerprint."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +12,15 @@ from drsweep.config.overrides import apply_overrides, read_assignment
 from drsweep.config.parse import parse, shown
 from drsweep.config.yaml_file import FINGERPRINT, as_yaml, read_mapping
 from drsweep.errors import InputError, located, suggest
-from drsweep.hub.augment import CCTNET12
+from drsweep.files import expanded
 from drsweep.hub.grades import Grades, plain
+from drsweep.hub.imaging.augment import CCTNET12
 from drsweep.hub.sources.infer import USUAL_SIZE, infer_hub_file
 from drsweep.hub.spec import HubSpec
 from drsweep.options import Json
-from drsweep.paths import expanded
 from drsweep.store import Store
-from drsweep.store.hubs import HubRecord, hub_key
+from drsweep.store.hubs import HubRecord
+from drsweep.store.keys import hub_key
 
 _AUGMENTS = {"cctnet12": list(CCTNET12), "none": []}
 
@@ -83,7 +84,7 @@ def open_hub(
         written = {key: value for key, value in read_mapping(place).items() if value is not None}
         document = {"name": place.stem} | written
         with located(reference):
-            return HubFile(reference, _with_overrides(document, overrides), place.parent)
+            return HubFile(reference, _with_overrides(document, overrides), place.parent.resolve())
     with located(reference):
         if place is None:
             return _stored(reference, overrides, store)
@@ -111,12 +112,6 @@ def locate_hub(reference: str, relative_to: Path = Path()) -> Path | str | None:
         f"{shown(reference)} is neither a file nor a bundled hub, a folder of photos or a fingerprint. "
         + suggest(path.stem, bundled)
     )
-
-
-def reference_for_job(reference: str, pack: Callable[[Path], str]) -> str:
-    """How a job names the hub. A file travels with it, and a folder must be visible from the cluster."""
-    place = locate_hub(reference)
-    return pack(place) if isinstance(place, Path) else place or reference
 
 
 def merged(block: Json, changes: Json) -> Json:

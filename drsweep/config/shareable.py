@@ -2,18 +2,22 @@
 
 import json
 import shlex
+import shutil
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from drsweep.config.bundled import bundled_files
 from drsweep.config.hub_axes import changes_hub
-from drsweep.config.hub_file import locate_hub
+from drsweep.config.hub_file import load_hub_file, locate_hub
 from drsweep.config.overrides import read_assignment
-from drsweep.config.sweep import Sweep
+from drsweep.config.sweep import Request, Sweep
+from drsweep.config.yaml_file import read_mapping
+from drsweep.files import expanded
 from drsweep.options import Json
-from drsweep.paths import expanded
-from drsweep.results.privacy import config_without_paths
+from drsweep.plugins.loading import PLUGINS
+from drsweep.redact import config_without_paths
+from drsweep.store import open_store
 
 
 def with_files_replaced(sweep: Sweep, value: Any, replace: Callable[[Path], str]) -> Any:
@@ -26,17 +30,37 @@ def with_files_replaced(sweep: Sweep, value: Any, replace: Callable[[Path], str]
     return _with_texts_replaced(value, if_a_file)
 
 
-def document_for_job(sweep: Sweep, pack: Callable[[Path], str]) -> Json:
-    """The sweep's files travel with a job, and folders of photos are named in full. It lists no plug-ins."""
+def packed_for_job(sweep: Sweep, folder: Path) -> Request:
+    """Copy the sweep with its files and plug-ins to a job's folder, and return how the job asks for it."""
+    names: dict[Path, str] = {}
+
+    def pack(path: Path) -> str:
+        name = names.setdefault(path.resolve(), f"files/{len(names)}/{path.name}")
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix in (".yaml", ".yml") and "sources" in read_mapping(path):  # its photos stay behind
+            (folder / name).write_text(
+                json.dumps(read_mapping(path) | {"root": load_hub_file(str(path)).root})
+            )
+        else:
+            shutil.copyfile(path, folder / name)
+        return name
+
     in_full = _with_folders_replaced(sweep, {**sweep.document, "plugins": []}, str)
-    document: Json = with_files_replaced(sweep, in_full, pack)
-    return document
+    document = with_files_replaced(sweep, in_full, lambda path: PLUGINS.option_naming(path) or pack(path))
+    for plugin in sweep.plugins:  # as they were checked, whatever has been edited since
+        plugin.save(open_store(str(folder)))
+        document["plugins"].append(plugin.key)
+    (folder / "sweep.yaml").write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
+    overrides = tuple(f"hub.{override}" for override in sweep.hub_overrides)
+    return Request(
+        "sweep.yaml", overrides, None, None, sweep.smoke, shareable_command(sweep), sweep.typed.store
+    )
 
 
 def shareable_document(sweep: Sweep) -> Json:
     document: Json = _with_folders_replaced(sweep, sweep.document, lambda url: PureWindowsPath(url).name)
-    document = with_files_replaced(sweep, document, lambda path: path.name)
-    return document | ({"plugins": [plugin.entry for plugin in sweep.plugins]} if sweep.plugins else {})
+    bare: Json = with_files_replaced(sweep, document, lambda path: path.name)
+    return bare | ({"plugins": [plugin.entry for plugin in sweep.plugins]} if sweep.plugins else {})
 
 
 def shareable_command(sweep: Sweep, trying_out: bool = False) -> str:

@@ -12,14 +12,14 @@ from drsweep.config.hub_axes import HubChoices, changes_hub, check_no_hub_range,
 from drsweep.config.hub_file import locate_hub
 from drsweep.config.overrides import read_assignment
 from drsweep.config.parse import OptionError, fields_of, parse
-from drsweep.config.plugin_check import check_plugins
-from drsweep.config.plugin_discovery import Discovery
 from drsweep.config.smoke import SMOKE_TRIALS, miniature
 from drsweep.config.sweep_file import parse_sweep_document, read_sweep_document
 from drsweep.errors import InputError, located, suggest
 from drsweep.hub.spec import HubSpec
 from drsweep.metrics import COSTS, available_metrics
 from drsweep.options import Json, limits_of, resolved
+from drsweep.plugins.check import check_plugins
+from drsweep.plugins.discovery import Discovery
 from drsweep.search.axes import label, parse_axes
 from drsweep.search.grid import Grid
 from drsweep.search.strategy import MAX_TRIALS, Example, Space
@@ -106,7 +106,7 @@ class Sweep:
             path.parent,
             self.hub_overrides,
             hub_keys_of(self.strategy),
-            open_store(self._store_url) if self._store_url else None,
+            open_store(typed.store) if typed.store else None,
             self._largest_image_size(),
             self.smoke,
         )
@@ -135,11 +135,6 @@ class Sweep:
     def inferred_hub_files(self) -> list[str]:
         """The text of the hub file of each folder that was named as a hub."""
         return self._choices.inferred_files
-
-    @property
-    def _store_url(self) -> str | None:
-        url = self.typed.store  # a job's smoke test is given the store of its own, inside the real one
-        return url.removesuffix("/smoke") if url and self.smoke and self.typed.submitted_as else url
 
     def hub_of(self, config: Json) -> str:
         """The config's key in `hubs`. A trial of an earlier launch may give one that is not there."""

@@ -8,12 +8,12 @@ from pathlib import Path
 from drsweep.config.changes import with_changes
 from drsweep.config.overrides import apply_overrides, read_assignment
 from drsweep.config.parse import OptionError, parse
-from drsweep.config.plugin_discovery import Discovery
-from drsweep.config.plugin_files import locate_plugin
-from drsweep.config.plugins import PLUGINS
 from drsweep.config.yaml_file import read_mapping
 from drsweep.errors import InputError, located
 from drsweep.options import Json, option, required
+from drsweep.plugins.discovery import Discovery
+from drsweep.plugins.loading import PLUGINS
+from drsweep.plugins.modules import locate_plugin
 from drsweep.search.grid import Grid
 from drsweep.search.strategy import Strategy
 from drsweep.store import open_store

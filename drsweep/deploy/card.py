@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 from drsweep import __version__
 from drsweep.deploy.manifest import DISCLAIMER, PLUGIN_FOLDER, Manifest
-from drsweep.results.board import Row
-from drsweep.results.comparisons import Evidence
-from drsweep.results.entries import Entry
 from drsweep.results.exports.markdown import escaped
-from drsweep.results.notes import hub_warnings, patient_warning, weakness_sentences
-from drsweep.results.weaknesses import below_majority, rarely_predicted
-from drsweep.results.wording import counted, hub_text, metric_name, score_text
+from drsweep.results.leaderboard.board import Row
+from drsweep.results.leaderboard.entries import Entry
+from drsweep.results.leaderboard.weaknesses import below_majority, rarely_predicted
+from drsweep.results.stats.comparisons import BootstrapComparer
+from drsweep.results.tables.notes import hub_warnings, patient_warning, weakness_sentences
+from drsweep.results.tables.wording import hub_text, metric_name, score_text
 from drsweep.store.predictions import read_predictions
 from drsweep.store.records import MENDED_BY_LAUNCH
 from drsweep.store.runs import run_name
-from drsweep.text import one_line
+from drsweep.text import counted, one_line
 
 _METRICS = ("qwk", "accuracy", "auc", "f1", "referable_sensitivity", "referable_specificity")
 
@@ -23,7 +23,7 @@ _METRICS = ("qwk", "accuracy", "auc", "f1", "referable_sensitivity", "referable_
 def model_warnings(entry: Entry) -> Iterator[str]:
     """Say what anyone who uses the trial's first run must know. Its weaknesses are those on validation."""
     run, hub = entry.runs[0], entry.revision.record.hubs[entry.trial.hub]
-    profile = Evidence(run.objective, "val").profile(entry)
+    profile = BootstrapComparer(run.objective, "val").profile(entry)
     yield from hub_warnings([hub.summary])
     yield from patient_warning(hub.summary, {"val": profile.without_patient} if profile else {})
     own_metrics, own_classes = [], []

@@ -4,7 +4,6 @@ import hashlib
 from pathlib import Path
 
 from drsweep.config.parse import parse
-from drsweep.config.plugin_export import exported_files
 from drsweep.deploy.card import model_card, model_warnings
 from drsweep.deploy.manifest import CARD, MANIFEST, WEIGHTS, Manifest
 from drsweep.errors import InputError
@@ -12,18 +11,18 @@ from drsweep.hub.recipes import as_built
 from drsweep.hub.spec import HubSpec
 from drsweep.options import resolved
 from drsweep.outputs import write_folder
-from drsweep.results.entries import Entry
-from drsweep.results.inspection import find_trial
-from drsweep.results.leaderboard import build_leaderboard
-from drsweep.results.privacy import config_without_paths
-from drsweep.results.summary import damage_notes, is_whole, progress_text
-from drsweep.results.winner import winners
+from drsweep.plugins.export import exported_files
+from drsweep.redact import config_without_paths
+from drsweep.results.leaderboard.board import winners
+from drsweep.results.leaderboard.build import build_leaderboard
+from drsweep.results.leaderboard.entries import Entry
+from drsweep.results.tables.summary import damage_notes, is_whole, progress_text
 from drsweep.store import Damaged, MissingKey
 from drsweep.store.hubs import read_hub
 from drsweep.store.plugins import read_plugin
 from drsweep.store.records import MENDED_BY_LAUNCH
 from drsweep.store.runs import read_run_file
-from drsweep.store.sweeps import Revision
+from drsweep.store.sweeps import Revision, find_trial
 
 
 def choose_entry(revision: Revision, number: int | None) -> tuple[Entry, list[str]]:

@@ -11,14 +11,14 @@ import numpy as np
 
 from drsweep.classes import Classes
 from drsweep.config.parse import parse
-from drsweep.config.plugin_export import activate_exported
 from drsweep.deploy.manifest import MANIFEST, WEIGHTS, Manifest
 from drsweep.errors import InputError, located
+from drsweep.hub.imaging.pixels import Pixels, resized
+from drsweep.hub.imaging.steps import Step
 from drsweep.hub.photos import MAX_FILE_BYTES, BadPhoto
-from drsweep.hub.pixels import Pixels, resized
 from drsweep.hub.recipes import as_exported, preprocess
 from drsweep.hub.sources.places import Folder
-from drsweep.hub.steps import Step
+from drsweep.plugins.export import activate_exported
 from drsweep.store import StoreError, open_store
 from drsweep.training.config import RunConfig
 from drsweep.training.inference import Predictor
@@ -27,7 +27,7 @@ _BATCH = 16
 
 
 @dataclass(frozen=True)
-class Answer:
+class GradedPhoto:
     photo: Path
     grade: int | None = None
     probabilities: tuple[float, ...] = ()
@@ -51,7 +51,7 @@ class Grader:
             self._steps = [parse(Step, as_exported(step), "recipe") for step in self.manifest.recipe]
         self._predictor = Predictor(config, len(self.manifest.classes), weights, self.manifest.thresholds)
 
-    def grade(self, photos: Sequence[Path]) -> Iterator[Answer]:
+    def grade(self, photos: Sequence[Path]) -> Iterator[GradedPhoto]:
         with ThreadPoolExecutor() as pool:
             for start in range(0, len(photos), _BATCH):
                 batch = photos[start : start + _BATCH]
@@ -59,9 +59,9 @@ class Grader:
                 graded = self._answer([image for image in prepared if not isinstance(image, str)])
                 for photo, image in zip(batch, prepared, strict=True):
                     yield (
-                        Answer(photo, problem=image)
+                        GradedPhoto(photo, problem=image)
                         if isinstance(image, str)
-                        else Answer(photo, *next(graded))
+                        else GradedPhoto(photo, *next(graded))
                     )
 
     def _prepare(self, photo: Path) -> Pixels | str:
@@ -83,7 +83,7 @@ class Grader:
         yield from zip(grades.tolist(), map(tuple, probabilities.tolist()), strict=True)
 
 
-def answer_row(answer: Answer, classes: Classes) -> dict[str, object]:
+def graded_row(answer: GradedPhoto, classes: Classes) -> dict[str, object]:
     grade, limit = answer.grade, classes.referable_from
     is_graded = grade is not None and grade < classes.graded
     return {

@@ -14,10 +14,11 @@ from drsweep.hub.sources import Phantom, Source
 from drsweep.hub.sources.base import USERS_COHORT
 from drsweep.hub.sources.patients import patient_id
 from drsweep.hub.spec import HubSpec
-from drsweep.hub.survey import Finding
+from drsweep.hub.survey import Survey
 from drsweep.options import Json
 from drsweep.store import Damaged, MissingKey, Store
-from drsweep.store.hubs import SplitName, ledger_key, mark_damaged, read_hub
+from drsweep.store.hubs import SplitName, mark_damaged, read_hub
+from drsweep.store.keys import ledger_key
 
 
 class Line(NamedTuple):
@@ -54,7 +55,7 @@ class Line(NamedTuple):
 
 def ledger_of(
     photos: Sequence[Photo],
-    findings: Mapping[str, Finding],
+    findings: Mapping[str, Survey],
     matches: Matches,
     selection: Selection,
     rejected: Sequence[Rejected],

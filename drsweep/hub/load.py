@@ -17,14 +17,14 @@ from numpy.typing import NDArray
 
 from drsweep.digest import digest
 from drsweep.errors import DrsweepError
+from drsweep.files import expanded, replacing
 from drsweep.hub import parquet
+from drsweep.hub.imaging.pixels import resized
 from drsweep.hub.photos import SPLITS
-from drsweep.hub.pixels import resized
-from drsweep.paths import expanded
 from drsweep.progress import Progress
-from drsweep.staging import replacing
 from drsweep.store import Damaged, MissingKey, Store
-from drsweep.store.hubs import HubRecord, Shard, SplitName, damage_mark_key, damaged_files, mark_damaged
+from drsweep.store.hubs import HubRecord, Shard, SplitName, damaged_files, mark_damaged
+from drsweep.store.keys import damage_mark_key
 
 _CHECKSUMS = "checksums.json"
 _CACHE_VERSION = 1

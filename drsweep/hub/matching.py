@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from drsweep.hub.alignment import Agreement, agreement, best_flip_or_turn, between_thumbnails
-from drsweep.hub.candidates import pairs_by_keypoints, pairs_by_pattern
-from drsweep.hub.keypoints import fit_keypoints
-from drsweep.hub.patterns import FORMAT_1, pattern_of
-from drsweep.hub.signatures import SIGNATURE, thumbnail_of
+from drsweep.hub.copies.alignment import Agreement, agreement, best_flip_or_turn, between_thumbnails
+from drsweep.hub.copies.candidates import pairs_by_keypoints, pairs_by_pattern
+from drsweep.hub.copies.keypoints import fit_keypoints
+from drsweep.hub.copies.patterns import FORMAT_1, pattern_of
+from drsweep.hub.copies.signatures import SIGNATURE, thumbnail_of
 
 # docs/copies.md has the measurements behind these.
 _MIN_PATTERN = 0.65

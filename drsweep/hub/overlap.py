@@ -7,7 +7,9 @@ from drsweep.hub.matching import Marks, find_matches
 from drsweep.store.hubs import SplitName
 
 
-def met_before(photos: Sequence[Line], earlier: Sequence[Line], splits: Collection[SplitName]) -> set[str]:
+def overlapping_ids(
+    photos: Sequence[Line], earlier: Sequence[Line], splits: Collection[SplitName]
+) -> set[str]:
     """The ids among `photos` that share a photo, an eye or a patient with those `splits` of `earlier`."""
     used = _with_their_patients({line.id for line in earlier if set(line.splits) & set(splits)}, earlier)
     marks = {

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
-from drsweep.store import Entry, Store
+from drsweep.store import ListedFile, Store
 from drsweep.store.hubs import SplitName
 
 SPLITS: tuple[SplitName, ...] = ("train", "val", "test")
@@ -31,7 +31,7 @@ class Origin(Protocol):
 @dataclass(frozen=True, slots=True)
 class StoredFile:
     store: Store
-    entry: Entry
+    entry: ListedFile
 
     @property
     def stamp(self) -> str:

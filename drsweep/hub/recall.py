@@ -16,12 +16,11 @@ from drsweep.store.hubs import (
     HubRecord,
     Provenance,
     find_hub,
-    hub_key,
-    pointer_key,
     recall_hub,
     remember_hub,
     write_hub,
 )
+from drsweep.store.keys import hub_key, pointer_key
 
 
 def file_key(spec: HubSpec) -> str:

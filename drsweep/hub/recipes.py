@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from drsweep.hub.pixels import Pixels, check_not_black, decode, squared
-from drsweep.hub.steps import (
+from drsweep.hub.imaging.pixels import Pixels, check_not_black, decode, squared
+from drsweep.hub.imaging.steps import (
     Clahe,
     Crop,
     Denoise,

@@ -5,11 +5,11 @@ from typing import Literal
 
 from drsweep.classes import DR_GRADES, Classes
 from drsweep.errors import InputError, suggest
-from drsweep.hub.augment import CCTNET12, Variant
 from drsweep.hub.grades import Grades, plain
+from drsweep.hub.imaging.augment import CCTNET12, Variant
+from drsweep.hub.imaging.steps import Step
 from drsweep.hub.recipes import RECIPES, RecipeName
 from drsweep.hub.sources import Phantom, Source
-from drsweep.hub.steps import Step
 from drsweep.options import Json, identity, option, required
 from drsweep.store.base import PLAIN_NAME
 from drsweep.store.hubs import SplitName

@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 from drsweep.digest import digest
 from drsweep.hub import parquet
+from drsweep.hub.copies.signatures import DECODE_AT_LEAST, signature
+from drsweep.hub.imaging.pixels import check_not_black, decode
 from drsweep.hub.matching import Marks
 from drsweep.hub.photos import BadPhoto, Origin
-from drsweep.hub.pixels import check_not_black, decode
-from drsweep.hub.signatures import DECODE_AT_LEAST, signature
 from drsweep.store import Store
+from drsweep.store.keys import survey_folder
 
 _VERSION = 3
 """Raise it, and the version in `spec`, when the same file would give another finding."""
 
 
-class Finding(NamedTuple):
+class Survey(NamedTuple):
     sha256: str = ""
     signature: bytes = b""
     problem: str = ""
@@ -26,39 +27,35 @@ class Finding(NamedTuple):
         return Marks(self.sha256, self.signature)
 
 
-def examine(origin: Origin) -> Finding:
+def examine(origin: Origin) -> Survey:
     try:
         content = origin.read()
         pixels, _ = decode(content, DECODE_AT_LEAST)
         check_not_black(pixels)
     except BadPhoto as problem:
-        return Finding(problem=str(problem))
-    return Finding(hashlib.sha256(content).hexdigest(), signature(pixels))
+        return Survey(problem=str(problem))
+    return Survey(hashlib.sha256(content).hexdigest(), signature(pixels))
 
 
 def survey_key(origin: Origin) -> str:
     return hashlib.sha256(origin.stamp.encode(errors="replace")).hexdigest()[:32]
 
 
-def survey(store: Store, source: str, origins: Sequence[Origin]) -> dict[str, Finding]:
+def survey(store: Store, source: str, origins: Sequence[Origin]) -> dict[str, Survey]:
     """Examine some photos of a source, and keep the findings for later builds of any hub."""
     findings = {survey_key(origin): examine(origin) for origin in origins}
     rows = [{"key": key, **finding._asdict()} for key, finding in findings.items()]
-    store.write(f"{_folder(source)}/{digest(list(findings))}.parquet", parquet.encode(rows))
+    store.write(f"{survey_folder(_VERSION, source)}/{digest(list(findings))}.parquet", parquet.encode(rows))
     return findings
 
 
-def earlier_findings(store: Store, sources: Iterable[str]) -> Mapping[str, Finding]:
+def earlier_findings(store: Store, sources: Iterable[str]) -> Mapping[str, Survey]:
     findings = {}
     for source in sources:
-        for content in store.read_many(entry.key for entry in store.entries(_folder(source))):
+        for content in store.read_many(entry.key for entry in store.entries(survey_folder(_VERSION, source))):
             try:
                 rows = parquet.decode(content).to_pylist()
             except parquet.Damaged:
                 continue  # its photos are examined again
-            findings.update({row.pop("key"): Finding(**row) for row in rows})
+            findings.update({row.pop("key"): Survey(**row) for row in rows})
     return findings
-
-
-def _folder(source: str) -> str:
-    return f"surveys/{_VERSION}/{source}"

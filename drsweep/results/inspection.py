@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from itertools import product, starmap
 
-from drsweep.errors import InputError
 from drsweep.store import Store
-from drsweep.store.records import MENDED_BY_LAUNCH
 from drsweep.store.runs import History, RunRecord, attempt_files, find_run, run_name
-from drsweep.store.sweeps import Revision, Trial
+from drsweep.store.sweeps import Trial
 
 
 @dataclass(frozen=True)
@@ -18,17 +16,6 @@ class RunView:
     history: History | None
     log: str
     """Of all its attempts, in order."""
-
-
-def find_trial(revision: Revision, number: int) -> Trial:
-    trial = revision.trial(number)
-    if trial is None:
-        count = max((each.number + 1 for each in revision.trials()), default=0)
-        if 0 <= number < count:
-            raise InputError(f"{revision}: the record of trial {number} is lost. {MENDED_BY_LAUNCH}")
-        known = f"Its trials are numbered 0 to {count - 1}." if count else "It has none yet."
-        raise InputError(f"{revision} has no trial {number}. {known}")
-    return trial
 
 
 def runs_of(store: Store, trial: Trial) -> list[RunView]:

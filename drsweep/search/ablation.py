@@ -40,9 +40,9 @@ class Ablation(Strategy):
             yield Example(f"search.variants: {name}" if name in self.variants else "search.axes", changes)
 
     def size(self, space: Space) -> int:
-        return len(self.foreseen(space))
+        return len(self.planned_configs(space))
 
-    def foreseen(self, space: Space) -> list[Json]:
+    def planned_configs(self, space: Space) -> list[Json]:
         return list({digest(config): config for config in self._rows(space).values()}.values())
 
     def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:

@@ -39,7 +39,7 @@ class Grid(Strategy):
     def size(self, space: Space) -> int:
         return len(self._cells)
 
-    def foreseen(self, space: Space) -> list[Json]:
+    def planned_configs(self, space: Space) -> list[Json]:
         return [space.change(space.base, cell) for cell in self._cells]
 
     def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:

@@ -78,7 +78,7 @@ class Ladder(Strategy):
             )
         return len(seen) + again
 
-    def foreseen(self, space: Space) -> list[Json]:
+    def planned_configs(self, space: Space) -> list[Json]:
         configs: dict[str, Json] = {}
         incumbent = space.base
         for rung in self.studies:

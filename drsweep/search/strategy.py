@@ -92,7 +92,7 @@ class Strategy(Component, ABC, kind="strategy"):
         """How many trials to plan for, whatever `trials` says. `propose` alone ends the search."""
 
     @abstractmethod
-    def foreseen(self, space: Space) -> list[Json]:
+    def planned_configs(self, space: Space) -> list[Json]:
         """The configs that it will propose whatever the scores are, in order."""
 
     @abstractmethod

@@ -32,7 +32,7 @@ class Optuna(Strategy):
     def size(self, space: Space) -> int:
         return int(min(1 + count(Block(parse_axes(self.axes))), MAX_TRIALS))
 
-    def foreseen(self, space: Space) -> list[Json]:
+    def planned_configs(self, space: Space) -> list[Json]:
         return [space.base]
 
     def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from drsweep.errors import InputError
-from drsweep.store.base import Damaged, Entry, MissingKey, Store, StoreError
+from drsweep.store.base import Damaged, ListedFile, MissingKey, Store, StoreError
 from drsweep.store.local import LocalStore
 
-__all__ = ["Damaged", "Entry", "MissingKey", "Store", "StoreError", "open_store"]
+__all__ = ["Damaged", "ListedFile", "MissingKey", "Store", "StoreError", "open_store"]
 
 
 def open_store(url: str) -> Store:

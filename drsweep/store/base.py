@@ -27,7 +27,7 @@ class Damaged(StoreError):
     """A file is there, but is not what was written."""
 
 
-class Entry(NamedTuple):
+class ListedFile(NamedTuple):
     key: str
     size: int
     stamp: str
@@ -70,7 +70,7 @@ class Store(ABC):
         """A key that is already gone is no error."""
 
     @abstractmethod
-    def entries(self, folder: str = "") -> list[Entry]:
+    def entries(self, folder: str = "") -> list[ListedFile]:
         """Everything below a folder, at any depth, sorted by key."""
 
     @abstractmethod

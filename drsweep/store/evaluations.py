@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from drsweep.store.keys import evaluations_folder
 from drsweep.store.records import Record, Scores
 from drsweep.store.sweeps import Revision
 
@@ -21,7 +22,7 @@ class Evaluation(Record):
     """By run."""
 
     def predictions_key(self, run: str) -> str:
-        return f"runs/{run}/evaluations/{self.digest}.parquet"
+        return f"{evaluations_folder(run)}/{self.digest}.parquet"
 
     def save(self, revision: Revision) -> None:
         self.write(revision.store, revision.key(f"evaluations/{self.name}.json"))

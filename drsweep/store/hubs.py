@@ -8,6 +8,7 @@ from pydantic import Field
 from drsweep.classes import Classes
 from drsweep.options import Json
 from drsweep.store.base import Store, StoreError
+from drsweep.store.keys import damage_mark_key, hub_folder, hub_key, pointer_key, spare_hub_key
 from drsweep.store.records import Part, Record
 
 SplitName = Literal["train", "val", "test"]
@@ -108,40 +109,8 @@ class HubPointer(Record):
     provenance: Provenance | None = None
 
 
-def hub_folder(fingerprint: str) -> str:
-    return f"hubs/{fingerprint}"
-
-
-def hub_key(fingerprint: str) -> str:
-    return f"{hub_folder(fingerprint)}/hub.json"
-
-
-def piece_key(fingerprint: str, number: int) -> str:
-    return f"{hub_folder(fingerprint)}/pieces/{number:06}.json"
-
-
-def contact_sheet_key(fingerprint: str) -> str:
-    return f"{hub_folder(fingerprint)}/contact-sheet.png"
-
-
-def ledger_key(fingerprint: str) -> str:
-    return f"{hub_folder(fingerprint)}/photos.parquet"
-
-
-def damage_mark_key(key: str) -> str:
-    return f"{key}.damaged"
-
-
-def pointer_key(index: HubIndex, key: str) -> str:
-    return f"hub-index/{index}/{key}.json"
-
-
-def _spare_key(fingerprint: str) -> str:
-    return f"{hub_folder(fingerprint)}/spare.json"
-
-
 def find_hub(store: Store, fingerprint: str) -> HubRecord | None:
-    return HubRecord.find(store, hub_key(fingerprint)) or HubRecord.find(store, _spare_key(fingerprint))
+    return HubRecord.find(store, hub_key(fingerprint)) or HubRecord.find(store, spare_hub_key(fingerprint))
 
 
 def read_hub(store: Store, fingerprint: str) -> HubRecord:
@@ -150,7 +119,7 @@ def read_hub(store: Store, fingerprint: str) -> HubRecord:
 
 def write_hub(store: Store, record: HubRecord) -> None:
     """The record is written twice, as a node without the photos could not make it again."""
-    for key in (hub_key, _spare_key):
+    for key in (hub_key, spare_hub_key):
         record.write(store, key(record.summary.fingerprint))
 
 
@@ -164,7 +133,7 @@ def damaged_files(store: Store, record: HubRecord) -> list[str]:
     sizes = file_sizes(store, fingerprint)
     expected = {shard.key: shard.size for shard in record.shards} | record.sizes
     if record.contents:
-        copies = [hub_key(fingerprint), _spare_key(fingerprint)]
+        copies = [hub_key(fingerprint), spare_hub_key(fingerprint)]
         expected |= dict.fromkeys(copies, max(sizes.get(key, 0) for key in copies))
     return [
         key

@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 
 from drsweep.errors import InputError
 from drsweep.store.base import Store, StoreError
+from drsweep.store.keys import lease_folder, lease_key
 from drsweep.store.records import Record, now
 
 BEAT_SECONDS = 2.0
@@ -55,10 +56,10 @@ def live_lease(store: Store, name: str) -> Lease | None:
 def stop_launcher(store: Store, name: str) -> None:
     """Returns when the launcher has let go of its workers, or is found dead."""
     number, lease = _latest(store, name)
-    store.write(_key(name, number, "stop"), b"")
+    store.write(lease_key(name, number, "stop"), b"")
     while lease and lease.may_be_alive():
         time.sleep(BEAT_SECONDS / 4)
-        lease = Lease.find(store, _key(name, number))
+        lease = Lease.find(store, lease_key(name, number))
 
 
 @contextmanager
@@ -72,10 +73,10 @@ def hold_lease(
     def keep_beating(number: int) -> None:
         while not done.wait(BEAT_SECONDS):
             with suppress(StoreError):  # the sweep's own writes will report a store that stays away
-                lease.model_copy(update={"beat": now()}).write(store, _key(name, number))
-                if store.exists(_key(name, number, "stop")):
+                lease.model_copy(update={"beat": now()}).write(store, lease_key(name, number))
+                if store.exists(lease_key(name, number, "stop")):
                     on_stop("drsweep stop")
-                elif store.exists(_key(name, number + 1)):
+                elif store.exists(lease_key(name, number + 1)):
                     on_stop("another launch of this sweep")
 
     try:
@@ -89,7 +90,7 @@ def hold_lease(
                 done.set()
                 heart.join(BEAT_SECONDS)
                 if not heart.is_alive():  # else the store is away, and the lease ends by silence
-                    lease.model_copy(update={"released": True}).write(store, _key(name, number))
+                    lease.model_copy(update={"released": True}).write(store, lease_key(name, number))
     finally:
         lease.lock_file.unlink(missing_ok=True)
 
@@ -97,12 +98,12 @@ def hold_lease(
 def _acquire(store: Store, name: str, ours: Lease, note: Callable[[str], None]) -> int:
     while True:
         number, theirs = _latest(store, name)
-        if theirs and _beats(store, _key(name, number), theirs, note):
+        if theirs and _beats(store, lease_key(name, number), theirs, note):
             raise InputError(
                 f'The sweep "{name}" is already running, on {theirs.host}. Watch it with `drsweep status`, '
                 f"end it with `drsweep stop {name}`, or launch under another --name."
             )
-        if ours.model_copy(update={"beat": now()}).create(store, _key(name, number + 1)):
+        if ours.model_copy(update={"beat": now()}).create(store, lease_key(name, number + 1)):
             return number + 1
 
 
@@ -121,10 +122,6 @@ def _beats(store: Store, key: str, first_seen: Lease, note: Callable[[str], None
 
 
 def _latest(store: Store, name: str) -> tuple[int, Lease | None]:
-    stems = [child.removesuffix(".json") for child in store.children(f"leases/{name}")]
+    stems = [child.removesuffix(".json") for child in store.children(lease_folder(name))]
     number = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
-    return number, Lease.find(store, _key(name, number)) if number else None
-
-
-def _key(name: str, number: int, kind: str = "json") -> str:
-    return f"leases/{name}/{number:06}.{kind}"
+    return number, Lease.find(store, lease_key(name, number)) if number else None

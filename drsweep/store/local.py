@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from drsweep.paths import expanded
-from drsweep.store.base import Entry, MissingKey, Store, StoreError
+from drsweep.files import expanded
+from drsweep.store.base import ListedFile, MissingKey, Store, StoreError
 
 _UNFINISHED = ".unfinished-"
 
@@ -50,7 +50,7 @@ class LocalStore(Store):
         with self._path(key) as path:
             path.unlink(missing_ok=True)
 
-    def entries(self, folder: str = "") -> list[Entry]:
+    def entries(self, folder: str = "") -> list[ListedFile]:
         with self._path(folder) as path:
             return sorted(self._walk(path, frozenset()))
 
@@ -58,7 +58,7 @@ class LocalStore(Store):
         with self._path(folder) as path:
             return sorted(child.name for child in _listing(path))
 
-    def _walk(self, folder: Path, above: frozenset[Path]) -> Iterator[Entry]:
+    def _walk(self, folder: Path, above: frozenset[Path]) -> Iterator[ListedFile]:
         # Datasets are often linked into place, so links are followed, except round a loop.
         real = folder.resolve()
         if real in above:
@@ -70,7 +70,9 @@ class LocalStore(Store):
             elif child.is_file():
                 with suppress(FileNotFoundError):  # deleted since the listing
                     stat = child.stat()
-                    yield Entry(prefix + child.name, stat.st_size, f"{stat.st_mtime_ns}-{stat.st_ctime_ns}")
+                    yield ListedFile(
+                        prefix + child.name, stat.st_size, f"{stat.st_mtime_ns}-{stat.st_ctime_ns}"
+                    )
 
     @contextmanager
     def _path(self, key: str) -> Iterator[Path]:

@@ -7,9 +7,9 @@ from typing import Self
 
 from pydantic import Field
 
-from drsweep.code_digest import code_digest
-from drsweep.digest import digest
+from drsweep.digest import code_digest, digest
 from drsweep.store.base import Store, StoreError
+from drsweep.store.keys import data_key, plugin_key
 from drsweep.store.records import Record
 
 FOLDER = "plugins"
@@ -51,7 +51,7 @@ class Plugin(Record):
 
     @property
     def key(self) -> str:
-        return _key(self.digest)
+        return plugin_key(self.digest)
 
     def with_data_in(self, store: Store) -> Self:
         self._source = store
@@ -91,14 +91,14 @@ def read_plugin(store: Store, plugin_digest: str) -> Plugin:
     plugin = find_plugin(store, plugin_digest)
     if plugin is None:
         raise StoreError(
-            f"{store}/{_key(plugin_digest)} is missing or damaged. Launch the sweep, which writes it again."
+            f"{store}/{plugin_key(plugin_digest)} is missing or damaged. Launch the sweep to restore it."
         )
     return plugin
 
 
 def find_plugin(store: Store, plugin_digest: str) -> Plugin | None:
     """The stored plug-in, or None if it is missing or is not what its name says."""
-    plugin = Plugin.find(store, _key(plugin_digest))
+    plugin = Plugin.find(store, plugin_key(plugin_digest))
     with suppress(SyntaxError):
         if plugin and plugin.digest == plugin_digest:
             return plugin.with_data_in(store)
@@ -109,16 +109,8 @@ def stored_plugin_digests(store: Store) -> list[str]:
     return [name.removesuffix(".json") for name in store.children(FOLDER) if name.endswith(".json")]
 
 
-def data_key(checksum: str) -> str:
-    return f"{FOLDER}/declared-files/{checksum}"
-
-
 def _intact_data(store: Store, checksum: str) -> bytes | None:
     if not store.exists(data_key(checksum)):
         return None
     content = store.read(data_key(checksum))
     return content if hashlib.sha256(content).hexdigest() == checksum else None
-
-
-def _key(plugin_digest: str) -> str:
-    return f"{FOLDER}/{plugin_digest}.json"

@@ -9,6 +9,7 @@ from pydantic import Field
 from drsweep.options import Json
 from drsweep.store.base import Damaged, MissingKey, Store
 from drsweep.store.integrity import is_whole
+from drsweep.store.keys import attempt_key, evaluations_folder, run_folder, run_key
 from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores
 
 RunFile = Literal["history.json", "log.txt", "checkpoint.pt", "weights.safetensors", "predictions.parquet"]
@@ -83,14 +84,6 @@ def run_name(seed: int, fold: int | None) -> str:
     return f"seed {seed}" if fold is None else f"seed {seed} fold {fold}"
 
 
-def run_key(run: str) -> str:
-    return f"runs/{run}/run.json"
-
-
-def attempt_key(run: str, attempt: str, name: RunFile) -> str:
-    return f"runs/{run}/{attempt}/{name}"
-
-
 def find_run(store: Store, run: str) -> RunRecord | None:
     return RunRecord.find(store, run_key(run))
 
@@ -120,10 +113,10 @@ def _is_whole(store: Store, run: RunRecord, name: RunFile) -> bool:
 
 def forget_run(store: Store, run: str) -> None:
     """Makes a run unfinished. Its scores on other datasets go too, as they came from its weights."""
-    for key in [run_key(run), *(entry.key for entry in store.entries(f"runs/{run}/evaluations"))]:
+    for key in [run_key(run), *(entry.key for entry in store.entries(evaluations_folder(run)))]:
         store.delete(key)
 
 
 def attempt_files(store: Store, run: str, name: RunFile) -> list[str]:
     """The keys of that file in all of a run's attempts, oldest first."""
-    return [entry.key for entry in store.entries(f"runs/{run}") if entry.key.endswith(f"/{name}")]
+    return [entry.key for entry in store.entries(run_folder(run)) if entry.key.endswith(f"/{name}")]

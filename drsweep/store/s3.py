@@ -17,7 +17,7 @@ from botocore.exceptions import (
 )
 
 from drsweep.errors import InputError
-from drsweep.store.base import Entry, MissingKey, Store, StoreError
+from drsweep.store.base import ListedFile, MissingKey, Store, StoreError
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -69,8 +69,10 @@ class S3Store(Store):
         return self._call(key, put_if_absent)
 
     def read_range(self, key: str, start: int, length: int) -> bytes:
-        request = self._object(key) | {"Range": f"bytes={start}-{start + length - 1}"}
-        return self._call(key, lambda: self._client.get_object(**request)["Body"].read())
+        span = f"bytes={start}-{start + length - 1}"
+        return self._call(
+            key, lambda: self._client.get_object(**self._object(key), Range=span)["Body"].read()
+        )
 
     def size(self, key: str) -> int | None:
         try:
@@ -81,9 +83,9 @@ class S3Store(Store):
     def delete(self, key: str) -> None:
         self._call(key, lambda: self._client.delete_object(**self._object(key)))
 
-    def entries(self, folder: str = "") -> list[Entry]:
+    def entries(self, folder: str = "") -> list[ListedFile]:
         return sorted(
-            Entry(item["Key"].removeprefix(self._prefix), item["Size"], item["ETag"])
+            ListedFile(item["Key"].removeprefix(self._prefix), item["Size"], item["ETag"])
             for page in self._pages(folder)
             for item in page.get("Contents", [])
             if not item["Key"].endswith("/")

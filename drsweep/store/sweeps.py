@@ -15,6 +15,7 @@ from drsweep.errors import InputError, suggest
 from drsweep.options import Json
 from drsweep.store.base import PLAIN_NAME, Damaged, Store
 from drsweep.store.hubs import HubSummary
+from drsweep.store.keys import revision_key, sweep_folder
 from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores
 
 R = TypeVar("R", bound=Record)
@@ -122,7 +123,7 @@ class Revision:
         return f"{self.record.name}@{self.record.revision}"
 
     def key(self, name: str) -> str:
-        return _key(self.record.name, self.record.revision, name)
+        return revision_key(self.record.name, self.record.revision, name)
 
     def state(self) -> SweepState | None:
         return _find(SweepState, self.store, self.key(""), "state.json")
@@ -167,11 +168,11 @@ class Revision:
             record.write(self.store, self.key(copy))
 
 
-def open_revision(store: Store, wanted: SweepRecord, number: int | None = None) -> Revision:
+def create_revision(store: Store, wanted: SweepRecord, number: int | None = None) -> Revision:
     """Stores the sweep's next revision, or writes again the lost record of revision `number`."""
     number = number or next_revision(store, wanted.name)
     while not (record := wanted.model_copy(update={"revision": number})).create(
-        store, _key(wanted.name, number, "sweep.json")
+        store, revision_key(wanted.name, number, "sweep.json")
     ):
         number += 1
     return Revision(store, record)
@@ -186,14 +187,18 @@ def sweep_names(store: Store) -> list[str]:
 
 
 def revisions_of(store: Store, name: str) -> list[Revision]:
-    records = (_find(SweepRecord, store, _key(name, n, ""), "sweep.json") for n in _numbers(store, name))
+    records = (
+        _find(SweepRecord, store, revision_key(name, n, ""), "sweep.json") for n in _numbers(store, name)
+    )
     return [Revision(store, record) for record in records if record]
 
 
 def lost_revisions(store: Store, name: str, sound: list[Revision]) -> dict[int, SweepState]:
     """The last launch of each revision that cannot be read, as its `sweep.json` is lost."""
     numbers = set(_numbers(store, name)) - {revision.record.revision for revision in sound}
-    states = {number: SweepState.find(store, _key(name, number, "state.json")) for number in sorted(numbers)}
+    states = {
+        number: SweepState.find(store, revision_key(name, number, "state.json")) for number in sorted(numbers)
+    }
     return {number: state for number, state in states.items() if state}
 
 
@@ -219,7 +224,7 @@ def find_revision(store: Store, reference: str) -> Revision:
     for lost, state in lost_revisions(store, name, revisions).items() if PLAIN_NAME.fullmatch(name) else ():
         other = found.state() if found else None
         if number in ("", str(lost)) and (other is None or other.launched < state.launched):
-            raise Damaged(f"{store}/{_key(name, lost, 'sweep.json')} is lost. {MENDED_BY_LAUNCH}")
+            raise Damaged(f"{store}/{revision_key(name, lost, 'sweep.json')} is lost. {MENDED_BY_LAUNCH}")
     if found:
         return found
     if revisions:
@@ -232,12 +237,19 @@ def find_revision(store: Store, reference: str) -> Revision:
 
 
 def _numbers(store: Store, name: str) -> list[int]:
-    return sorted(int(child) for child in store.children(f"sweeps/{name}") if child.isdecimal())
+    return sorted(int(child) for child in store.children(sweep_folder(name)) if child.isdecimal())
 
 
 def _find(kind: type[R], store: Store, folder: str, name: str) -> R | None:
     return kind.find(store, folder + name) or kind.find(store, f"{folder}spare/{name}")
 
 
-def _key(name: str, revision: int, file: str) -> str:
-    return f"sweeps/{name}/{revision}/{file}"
+def find_trial(revision: Revision, number: int) -> Trial:
+    trial = revision.trial(number)
+    if trial is None:
+        count = max((each.number + 1 for each in revision.trials()), default=0)
+        if 0 <= number < count:
+            raise InputError(f"{revision}: the record of trial {number} is lost. {MENDED_BY_LAUNCH}")
+        known = f"Its trials are numbered 0 to {count - 1}." if count else "It has none yet."
+        raise InputError(f"{revision} has no trial {number}. {known}")
+    return trial

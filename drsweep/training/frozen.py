@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from drsweep.digest import digest
 from drsweep.models.base import Classifier, Model, Task
 from drsweep.options import resolved
+from drsweep.training.batches import as_input
 from drsweep.training.config import TRAINING_VERSION
-from drsweep.training.feed import as_input
 from drsweep.training.inference import Runtime
 from drsweep.training.seeding import generator_states
 

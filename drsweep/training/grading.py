@@ -60,4 +60,4 @@ def _regression_probabilities(outputs: NDArray[np.float32], thresholds: Threshol
     bell = torch.from_numpy(grades * (2 * positions[:, None] - grades)).softmax(1).numpy()
     # Beside a threshold, up to 54% of the curve lies beyond it. The grade's own share outweighs that, so
     # any cut of the scale, such as referral, has over half of the probability on the grade's side.
-    return ((1 - _GRADE_SHARE) * bell + _GRADE_SHARE * (predicted[:, None] == grades)).astype(np.float32)
+    return np.asarray((1 - _GRADE_SHARE) * bell + _GRADE_SHARE * (predicted[:, None] == grades), np.float32)

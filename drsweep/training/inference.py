@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from drsweep.models import Task
+from drsweep.training.batches import as_input, to_device
 from drsweep.training.config import RunConfig
 from drsweep.training.dense import convolutions_are_faster, convolve_dense_layers
-from drsweep.training.feed import as_input, to_device
 from drsweep.training.grading import Answers, Thresholds, answers_from
 from drsweep.training.seeding import seeded
 

@@ -14,12 +14,12 @@ from drsweep.digest import digest
 from drsweep.models.base import Task
 from drsweep.models.cost import counting_multiply_adds
 from drsweep.training.augment import Augment
+from drsweep.training.batches import Feed, as_input, computed_once, photo_feed
 from drsweep.training.config import RunConfig
 from drsweep.training.data import Photos, Rows
-from drsweep.training.feed import Feed, as_input, computed_once, photo_feed
+from drsweep.training.distributed import Workers
 from drsweep.training.frozen import features_key
 from drsweep.training.inference import Runtime
-from drsweep.training.workers import Workers
 
 FEATURE_PIXELS_AT_ONCE = 1 << 19
 # The CPU's allocator, cuDNN and cuBLAS raise a plain RuntimeError, so only its words tell.

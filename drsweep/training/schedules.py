@@ -31,7 +31,7 @@ class Constant(Schedule):
 
 @register("step")
 @dataclass(frozen=True)
-class Step(Schedule):
+class StepSchedule(Schedule):
     """Cuts the rate at fixed intervals."""
 
     every: int = option(30, "Epochs between cuts.", ge=1, le=100_000)

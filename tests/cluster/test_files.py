@@ -11,10 +11,10 @@ import yaml
 from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
 from ray.autoscaler._private.util import prepare_config, validate_config
 
+from drsweep.backends.ray.capacity import allocate, nodes_allowed_by
+from drsweep.backends.ray.local import local_limits
 from drsweep.config.sweep_file import Resources
-from drsweep.execution.capacity import allocate, nodes_allowed_by
-from drsweep.execution.job import Allocation
-from drsweep.execution.local_ray import local_limits
+from drsweep.runs.spec import Allocation
 
 FOLDER = Path(__file__).parents[2] / "cluster"
 

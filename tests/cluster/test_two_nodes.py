@@ -15,8 +15,8 @@ from drsweep.store import open_store
 from drsweep.store.leases import live_lease, stop_launcher
 from drsweep.store.runs import attempt_files, find_run
 from drsweep.store.sweeps import find_revision
-from tests.execution.conftest import write_sweep
-from tests.execution.test_launch import wait_for
+from tests.commands.test_launch import wait_for
+from tests.sweeps import write_sweep
 
 SCRIPT = Path(__file__).parents[2] / "cluster" / "local.py"
 

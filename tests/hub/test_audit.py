@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from drsweep.hub import audit_page
-from drsweep.hub.audit import Audit
-from drsweep.hub.audit_findings import verdicts
+from drsweep.hub.audit import page as audit_page
+from drsweep.hub.audit.accounts import Audit
+from drsweep.hub.audit.findings import verdicts
 from drsweep.hub.ledger import Line
 from tests.hub.trees import encoded, eye, lines, put
 

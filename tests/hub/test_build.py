@@ -12,11 +12,11 @@ from cluster.local import BUCKET
 from drsweep.config.hub_file import load_hub_file
 from drsweep.digest import digest
 from drsweep.errors import DrsweepError, InputError
+from drsweep.hub.imaging.pixels import scaled
 from drsweep.hub.ledger import read_ledger
 from drsweep.hub.load import load_hub
 from drsweep.hub.matching import Marks, find_matches
 from drsweep.hub.photos import StoredFile
-from drsweep.hub.pixels import scaled
 from drsweep.hub.plan import HubPlan, plan_hub
 from drsweep.hub.recipes import preprocess
 from drsweep.hub.spec import as_in_0_1_0
@@ -116,7 +116,7 @@ def test_the_same_hub_from_another_folder_and_one_worker(ray_cluster, tmp_path, 
 KILLED_BUILD = """
 import os, sys
 from drsweep.config.hub_file import load_hub_file
-from drsweep.hub.build import build_hub, stages
+from drsweep.hub.build import build_hub
 from drsweep.hub.plan import plan_hub
 from drsweep.progress import Progress
 from drsweep.store import open_store
@@ -126,9 +126,8 @@ class Killer(Progress):
         if name == "Preprocessing" and done >= 128:
             os.kill(os.getpid(), 9)
 
-stages.on_cluster = lambda name, jobs: ((number, job()) for number, job in enumerate(jobs))
 store = open_store(sys.argv[2])
-build_hub(plan_hub(load_hub_file(sys.argv[1]), None, store, Killer()), store, Killer())
+build_hub(plan_hub(load_hub_file(sys.argv[1]), None, store, Killer()), store, Killer(), "inline")
 """
 
 

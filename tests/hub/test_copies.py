@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks.looks import LOOKS, graham, recoloured, saved, turned, white_margin, white_surround
+from drsweep.hub.copies.patterns import FORMAT_1
+from drsweep.hub.copies.signatures import DECODE_AT_LEAST, SIGNATURE, signature
+from drsweep.hub.imaging.pixels import decode, resized, retina_box, scaled
 from drsweep.hub.matching import Marks, Matches, find_matches
-from drsweep.hub.patterns import FORMAT_1
-from drsweep.hub.pixels import decode, resized, retina_box, scaled
-from drsweep.hub.signatures import DECODE_AT_LEAST, SIGNATURE, signature
 from tests.hub.trees import encoded, eye
 
 

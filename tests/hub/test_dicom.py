@@ -7,8 +7,8 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.encaps import encapsulate
 from pydicom.uid import JPEGBaseline8Bit, OphthalmicPhotography8BitImageStorage
 
+from drsweep.hub.imaging.pixels import decode
 from drsweep.hub.photos import BadPhoto
-from drsweep.hub.pixels import decode
 from drsweep.store.local import LocalStore
 from tests.hub.trees import encoded, eye, lines, listed, put
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from drsweep.hub.ledger import Line
 from drsweep.hub.matching import Matches
-from drsweep.hub.overlap import met_before
+from drsweep.hub.overlap import overlapping_ids
 from drsweep.hub.photos import Photo
 from drsweep.hub.selection import select
 from drsweep.hub.sources import Phantom
@@ -52,4 +52,4 @@ def test_a_photo_was_met_if_it_or_its_patient_was_trained_on():
         Line("b/held out", sha256="held out"),
         Line("a/trained", sha256="the same name alone"),
     ]
-    assert met_before(now, earlier, ["train"]) == {"b/copy", "b/its fellow eye", "b/fellow eye there"}
+    assert overlapping_ids(now, earlier, ["train"]) == {"b/copy", "b/its fellow eye", "b/fellow eye there"}

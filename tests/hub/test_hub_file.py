@@ -99,7 +99,7 @@ def test_mistakes_name_the_file_and_the_cause(setting, message):
 
 def test_planning_and_loading_need_neither_ray_nor_torch(tmp_path):
     code = (
-        "import sys, drsweep.hub.load, drsweep.hub.build, drsweep.hub.audit\n"
+        "import sys, drsweep.hub.load, drsweep.hub.build, drsweep.hub.audit.accounts\n"
         "from drsweep.cli.app import app\n"
         "app(['prepare', 'phantom', '--dry-run', '--store', sys.argv[1]], standalone_mode=False)\n"
         "assert not {'ray', 'torch', 'albumentations'} & set(sys.modules)"

@@ -14,7 +14,8 @@ from drsweep.errors import InputError
 from drsweep.hub.plan import plan_hub
 from drsweep.progress import Progress
 from drsweep.store.evaluations import evaluations_of
-from drsweep.store.hubs import hub_key, read_hub, recall_hub
+from drsweep.store.hubs import read_hub, recall_hub
+from drsweep.store.keys import hub_key
 from drsweep.store.sweeps import find_revision
 from tests.hub import trees
 from tests.hub.trees import encoded, eye, lines, put

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from drsweep.errors import DrsweepError
+from drsweep.hub.imaging.pixels import resized
 from drsweep.hub.load import load_hub
-from drsweep.hub.pixels import resized
 from drsweep.store.local import LocalStore
 from tests.hub.trees import build, spec_of
 

@@ -21,7 +21,7 @@ FOLDERS = "sources: [{name: folders, path: eyes}]\nsize: 8\naugment: [gamma]\nba
 def prepared(spec, store, log):
     found = plan_hub(spec, None, store, log)
     if isinstance(found, HubPlan):
-        return build_hub(found, store, log)
+        return build_hub(found, store, log, "inline")
     mark_as_latest(spec, found, store)
     return found
 

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from drsweep.hub.augment import CCTNET12, ORIGINAL, variants_of
+from drsweep.hub.copies.signatures import signature
+from drsweep.hub.imaging.augment import CCTNET12, ORIGINAL, variants_of
+from drsweep.hub.imaging.pixels import decode, retina_box, squared
+from drsweep.hub.imaging.steps import Frame, Graham, Opening
 from drsweep.hub.photos import BadPhoto
-from drsweep.hub.pixels import decode, retina_box, squared
 from drsweep.hub.recipes import RECIPES, as_built, as_exported, preprocess
-from drsweep.hub.signatures import signature
-from drsweep.hub.steps import Frame, Graham, Opening
 from drsweep.options import resolved
 from tests.hub.trees import encoded, eye
 

@@ -4,7 +4,7 @@ import pytest
 
 from drsweep.errors import InputError
 from drsweep.hub.ledger import read_ledger
-from drsweep.hub.overlap import met_before
+from drsweep.hub.overlap import overlapping_ids
 from drsweep.hub.plan import MissingDatasets, plan_hub
 from tests.hub import trees
 from tests.hub.trees import Log, build, lines, put, spec_of
@@ -97,7 +97,7 @@ def test_one_patient_id_in_two_hubs_is_one_person(tmp_path, store, cohort, share
         study(tmp_path / "b", 20, TABLE.replace("}]", f", alias: later{cohort}}}]")),
     )
     earlier, later = (read_ledger(store, build(spec, store).summary.fingerprint) for spec in specs)
-    assert len(met_before(later, earlier, ["train", "val", "test"])) == shared
+    assert len(overlapping_ids(later, earlier, ["train", "val", "test"])) == shared
 
 
 def test_unknown_patients_are_mentioned_when_a_hub_is_built_and_when_it_is_used(tmp_path, store):

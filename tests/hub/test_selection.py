@@ -8,12 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drsweep.config.hub_file import load_hub_file
-from drsweep.hub.dedupe import collapse
+from drsweep.hub.copies.signatures import signature
+from drsweep.hub.imaging.pixels import decode, resized, retina_box
 from drsweep.hub.matching import Marks, Matches, find_matches, linked
 from drsweep.hub.photos import Photo
-from drsweep.hub.pixels import decode, resized, retina_box
-from drsweep.hub.selection import select
-from drsweep.hub.signatures import signature
+from drsweep.hub.selection import collapse, select
 from drsweep.hub.spec import Balance, Split
 from tests.hub.trees import encoded, eye
 

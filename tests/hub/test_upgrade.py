@@ -11,17 +11,18 @@ from drsweep.config.hub_file import load_hub_file
 from drsweep.digest import digest
 from drsweep.hub import parquet
 from drsweep.hub.build import stages
+from drsweep.hub.build.shards import write_piece
 from drsweep.hub.ledger import Line, read_ledger
-from drsweep.hub.overlap import met_before
+from drsweep.hub.overlap import overlapping_ids
 from drsweep.hub.photos import SPLITS
 from drsweep.hub.plan import MissingDatasets, plan_hub, read_sources
 from drsweep.hub.recall import _released_file_key
 from drsweep.hub.recipes import as_built
 from drsweep.hub.selection import arrange
-from drsweep.hub.shards import write_piece
 from drsweep.hub.spec import as_in_0_1_0
 from drsweep.options import resolved
-from drsweep.store.hubs import HubPointer, Piece, hub_key, ledger_key, piece_key, pointer_key, read_hub
+from drsweep.store.hubs import HubPointer, Piece, read_hub
+from drsweep.store.keys import hub_key, ledger_key, piece_key, pointer_key
 from tests.hub.trees import Log, build, encoded, eye, lines, put, spec_of
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-1"
@@ -141,7 +142,7 @@ def test_a_rightly_dropped_copy_is_no_fault(tmp_path, store):
 def test_a_released_ledger_names_its_patients_by_cohort(tmp_path, store):
     old = read_ledger(store, store_as_0_1_0(visits(tmp_path), store))
     now = [Line("table/new.jpg", patient="table/p0"), Line("table/other.jpg", patient="abroad/p0")]
-    assert met_before(now, old, ["train"]) == {"table/new.jpg"}
+    assert overlapping_ids(now, old, ["train"]) == {"table/new.jpg"}
 
 
 def test_without_the_photos_a_released_hub_serves_only_the_file_that_built_it(tmp_path, store):

@@ -68,7 +68,7 @@ def listed(folder, text, log=None, data=None):
 
 
 def build(spec, store, data=None, log=None):
-    return build_hub(plan_hub(spec, data and str(data), store, Log()), store, log or Log())
+    return build_hub(plan_hub(spec, data and str(data), store, Log()), store, log or Log(), "inline")
 
 
 def aptos(data):

@@ -10,8 +10,8 @@ from drsweep.classes import DR_GRADES
 from drsweep.config.parse import parse
 from drsweep.errors import InputError
 from drsweep.models import Model, Task
-from drsweep.training.feed import as_input
-from drsweep.training.loop import Data
+from drsweep.training.batches import as_input
+from drsweep.training.trainer import Data
 from tests.training.toys import FAMILIES, configured, family_options, photos, trainer
 
 BUILT_IN = [name for name, family in Model.registry.items() if family.__module__.startswith("drsweep.")]

@@ -9,12 +9,12 @@ import torchvision
 
 from drsweep.config.parse import parse
 from drsweep.errors import InputError
-from drsweep.execution.pretrained import local_pretrained, store_pretrained, stored_pretrained
 from drsweep.models import Model, Task
 from drsweep.models.backbone import Backbone
 from drsweep.options import identity
+from drsweep.runs.pretrained import local_pretrained, store_pretrained, stored_pretrained
 from drsweep.store import StoreError
-from drsweep.training import feed
+from drsweep.training import batches as feed
 from tests.training.toys import losses, toy_data, trained, trainer
 
 
@@ -75,10 +75,10 @@ def test_the_content_counts_and_not_the_path_or_format(store, tmp_path):
         parse(Model, published(tmp_path, file=file, seed=seed)[1])
         for file, seed in [("a.safetensors", 0), ("b.pth", 0), ("c.pth", 1)]
     )
-    foreseen = stored_pretrained(first, store, tmp_path)
+    planned_configs = stored_pretrained(first, store, tmp_path)
     assert not Path(store.url).exists()
     digests = [store_pretrained(model, store, tmp_path) for model in (first, same, other)]
-    assert foreseen == digests[0] == digests[1] != digests[2]
+    assert planned_configs == digests[0] == digests[1] != digests[2]
     assert identity(first) == identity(same)
     assert store_pretrained(first.miniature(), store, tmp_path) is None
 

@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 
 from drsweep.classes import DR_GRADES
 from drsweep.models.rbf_svm import FourierFeatures
-from drsweep.training.loop import Data, Photos
+from drsweep.training.trainer import Data, Photos
 from tests.training.toys import trained
 
 

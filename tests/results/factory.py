@@ -10,11 +10,12 @@ from drsweep.classes import DR_GRADES
 from drsweep.digest import digest
 from drsweep.metrics import available_metrics, majority_scores, weighted_scores
 from drsweep.store.evaluations import Evaluation
-from drsweep.store.hubs import HubRecord, HubSummary, hub_key
+from drsweep.store.hubs import HubRecord, HubSummary
+from drsweep.store.keys import hub_key, run_key
 from drsweep.store.predictions import Predictions, encode_predictions
 from drsweep.store.records import now
-from drsweep.store.runs import Cost, EpochRecord, History, RunRecord, find_run, run_key
-from drsweep.store.sweeps import Study, StudyRow, SweepHub, SweepRecord, SweepState, Trial, open_revision
+from drsweep.store.runs import Cost, EpochRecord, History, RunRecord, find_run
+from drsweep.store.sweeps import Study, StudyRow, SweepHub, SweepRecord, SweepState, Trial, create_revision
 
 BASE = {
     "image_size": 16,
@@ -101,7 +102,7 @@ class Sweep:
             objectives=objectives,
             hubs={hub.summary.fingerprint: hub.record for hub in self.hubs},
         )
-        self.revision = open_revision(store, record)
+        self.revision = create_revision(store, record)
         for hub in self.hubs:
             spec = {"name": hub.summary.name, "sources": [{"name": "phantom"}], "size": hub.summary.size}
             HubRecord(summary=hub.summary, spec=spec, shards=()).write(

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from drsweep.results.axes import flatten, short_names, varying
-from drsweep.results.privacy import config_without_paths, label_without_paths, reason_without_paths
+from drsweep.dotted import flatten, short_names, varying
+from drsweep.redact import config_without_paths, label_without_paths, reason_without_paths
 
 
 def test_a_components_name_stands_under_its_own_key():

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from drsweep.results.exports import render
-from drsweep.results.leaderboard import build_leaderboard
-from drsweep.results.records import trial_records
+from drsweep.results.exports.rows import trial_records
+from drsweep.results.leaderboard.build import build_leaderboard
 from drsweep.results.report.page import render_report
 from drsweep.store.sweeps import find_revision
 from tests.results import factory

@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from drsweep.results.exports import render
-from drsweep.results.leaderboard import build_leaderboard
+from drsweep.results.leaderboard.build import build_leaderboard
 from drsweep.store import open_store
 from drsweep.store.sweeps import find_revision
 from tests.results import factory

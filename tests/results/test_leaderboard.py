@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from drsweep.classes import DR_GRADES, Classes
 from drsweep.metrics import score
-from drsweep.results.leaderboard import build_leaderboard
-from drsweep.results.ranking import pareto_front
+from drsweep.results.leaderboard.build import build_leaderboard
+from drsweep.results.leaderboard.ranking import pareto_front
 from drsweep.store import open_store
 from drsweep.store.predictions import read_predictions
 from drsweep.store.runs import find_run

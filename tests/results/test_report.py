@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from drsweep.results.entries import read_sweep
-from drsweep.results.ranking import rank
+from drsweep.results.leaderboard.entries import read_sweep
+from drsweep.results.leaderboard.ranking import rank
 from drsweep.results.report.importance import importances
 from drsweep.results.report.winner_figures import youden_point
 from drsweep.store.predictions import Predictions

@@ -6,8 +6,7 @@ from scipy import stats
 
 from benchmarks import calibration
 from drsweep.classes import DR_GRADES
-from drsweep.results.comparisons import Comparison, judge
-from drsweep.results.statistics import (
+from drsweep.results.stats.bootstrap import (
     RESAMPLES,
     Bootstrap,
     Estimate,
@@ -16,6 +15,7 @@ from drsweep.results.statistics import (
     holm,
     typical_seed_variance,
 )
+from drsweep.results.stats.comparisons import Comparison, judge
 from drsweep.store.predictions import Predictions
 
 

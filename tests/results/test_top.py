@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drsweep.results import comparisons, leaderboard
-from drsweep.results.leaderboard import build_leaderboard
-from drsweep.results.records import effect_records, trial_records
+from drsweep.results.exports.rows import effect_records, trial_records
+from drsweep.results.leaderboard.build import build_leaderboard
 from drsweep.store import open_store
 from tests.results import factory
 from tests.results.factory import Hub, Sweep

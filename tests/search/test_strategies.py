@@ -37,8 +37,8 @@ def test_every_strategy_ends_never_repeats_and_resumes_the_same(sweep_of, search
     unbroken = play(sweep, arbitrary)
     configs = [trial.config for trial in unbroken]
     assert len({digest(config) for config in configs}) == len(configs) <= sweep.search_trials
-    foreseen = sweep.strategy.foreseen(sweep.space)
-    assert configs[: len(foreseen)] == foreseen
+    planned_configs = sweep.strategy.planned_configs(sweep.space)
+    assert configs[: len(planned_configs)] == planned_configs
     assert play(sweep_of(search), arbitrary, unbroken[:-2]) == unbroken
 
 

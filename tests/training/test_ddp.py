@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from drsweep.training.loop import Diverged
+from drsweep.training.trainer import Diverged
 from tests.training.toys import FAMILIES, family_options, finish, losses, toy_data, trained, trainer
 
 SGD = {"optimizer": {"name": "sgd", "lr": 0.01}}

@@ -11,8 +11,8 @@ from torch import nn
 from drsweep.models import Classifier, OnBackbone
 from drsweep.models.base import Pretrained
 from drsweep.models.libraries import Headless
-from drsweep.training.loop import Trainer
-from drsweep.training.saving import encode_weights
+from drsweep.training.checkpoint import encode_weights
+from drsweep.training.trainer import Trainer
 from tests.training.toys import CPU, configured, finish, losses, own_trainer, toy_data
 
 CHANGES = {

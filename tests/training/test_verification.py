@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from drsweep.training import inference
-from drsweep.training.loop import NotReproduced
+from drsweep.training.trainer import NotReproduced
 from tests.training.toys import FAMILIES, family_options, finish, own_trainer, trained, trainer
 
 

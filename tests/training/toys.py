@@ -9,7 +9,7 @@ from drsweep.classes import DR_GRADES
 from drsweep.config.parse import parse
 from drsweep.models import Model
 from drsweep.training.config import RunConfig
-from drsweep.training.loop import Data, Photos, Trainer
+from drsweep.training.trainer import Data, Photos, Trainer
 
 torch.set_num_threads(1)  # on tensors this small, threads only wait for each other
 

@@ -1,5 +1,25 @@
-"""Building a hub on Ray Data."""
+"""Building a hub: surveying its photos, choosing its rows, and writing its shards."""
 
-from drsweep.hub.build.stages import build_hub
+from drsweep.hub.build.stages import run_stages
+from drsweep.hub.plan import HubPlan
+from drsweep.progress import Progress
+from drsweep.store import Store
+from drsweep.store.hubs import HubRecord
 
-__all__ = ["build_hub"]
+
+def build_hub(plan: HubPlan, store: Store, progress: Progress, address: str | None = None) -> HubRecord:
+    """Build, check or mend a hub.
+
+    Args:
+        plan: What `drsweep.hub.plan.plan_hub` returned.
+        store: Where the hub goes.
+        progress: Receives notes and counts.
+        address: As `--address`. By default the Ray that is connected, or else a new one on this machine.
+
+    Example:
+        hub = build_hub(plan_hub(spec, None, store, Progress()), store, Progress(), "inline")
+    """
+    from drsweep.backends import open_backend
+
+    with open_backend(address, progress) as backend:
+        return run_stages(plan, store, backend.run_tasks, progress)

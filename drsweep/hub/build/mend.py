@@ -10,7 +10,8 @@ from drsweep.hub.ledger import Line
 from drsweep.hub.photos import SPLITS, Photo
 from drsweep.hub.selection import UNDERSAMPLED, Selection
 from drsweep.store import MissingKey, Store
-from drsweep.store.hubs import HubRecord, Piece, Shard, damage_mark_key
+from drsweep.store.hubs import HubRecord, Piece, Shard
+from drsweep.store.keys import damage_mark_key
 
 
 def sound_pieces(
@@ -54,7 +55,8 @@ def ledger_from_shards(
     The rows do not say why a photo is absent, so those reasons come from a fresh selection.
     """
     rows: dict[str, Counter[str]] = defaultdict(Counter)
-    groups, validated = {}, []
+    groups: dict[str, str] = {}
+    validated: list[str] = []
     for shard in record.shards:
         if (content := _content(store, shard)) is None:
             return None

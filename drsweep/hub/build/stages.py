@@ -7,11 +7,11 @@ from itertools import groupby
 
 from drsweep.digest import digest
 from drsweep.errors import InputError
+from drsweep.hub.build.contact_sheet import samples_of, write_contact_sheet
 from drsweep.hub.build.mend import ledger_from_shards, sound_pieces
 from drsweep.hub.build.notes import note_gaps, note_split
-from drsweep.hub.build.upgrade import Upgrade
-from drsweep.hub.build.workers import on_cluster
-from drsweep.hub.contact_sheet import samples_of, write_contact_sheet
+from drsweep.hub.build.shards import in_pieces, write_piece
+from drsweep.hub.build.upgrade import HubUpgrade
 from drsweep.hub.ledger import (
     Line,
     count_left_out,
@@ -27,12 +27,11 @@ from drsweep.hub.photos import Photo, Rejected
 from drsweep.hub.plan import HubPlan, check_losses, mark_as_latest, note_cautions
 from drsweep.hub.recipes import as_built
 from drsweep.hub.selection import Selection, select
-from drsweep.hub.shards import in_pieces, write_piece
 from drsweep.hub.spec import HubSpec
 from drsweep.hub.split import keeps_own_split
-from drsweep.hub.survey import Finding, earlier_findings, survey, survey_key
+from drsweep.hub.survey import Survey, earlier_findings, survey, survey_key
 from drsweep.options import resolved
-from drsweep.progress import Progress
+from drsweep.progress import Progress, TaskRunner
 from drsweep.store import MissingKey, Store
 from drsweep.store.hubs import (
     HubRecord,
@@ -40,24 +39,21 @@ from drsweep.store.hubs import (
     Piece,
     Shard,
     SplitName,
-    contact_sheet_key,
-    damage_mark_key,
     damaged_files,
     file_sizes,
     find_hub,
-    ledger_key,
-    piece_key,
     remember_hub,
     write_hub,
 )
+from drsweep.store.keys import contact_sheet_key, damage_mark_key, ledger_key, piece_key
 
 _PHOTOS_PER_SURVEY = 128
 
 
-def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
-    """Build, check or mend the hub, on the Ray that the caller is connected to."""
+def run_stages(plan: HubPlan, store: Store, run_tasks: TaskRunner, progress: Progress) -> HubRecord:
+    """Build, check or mend the hub."""
     spec = plan.spec
-    findings = _survey(plan.photos, store, progress)
+    findings = _survey(plan.photos, store, run_tasks, progress)
     usable = [photo for photo in plan.photos if not findings[photo.id].problem]
     unusable = [Rejected(name, found.problem, lost=True) for name, found in findings.items() if found.problem]
     rejected = plan.rejected + unusable
@@ -68,7 +64,7 @@ def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
         [p.id, checksums[p.id], p.label, p.patient, p.version_of, is_own and p.official_split] for p in usable
     ]
     contents = digest([spec.identity(), files])
-    fingerprint, matches, selection = _select(plan, usable, findings, contents, store, progress)
+    fingerprint, matches, selection = _select(plan, usable, findings, contents, store, run_tasks, progress)
     ledger = ledger_of(plan.photos, findings, matches, selection, rejected)
     note_gaps(spec, selection, ledger, progress)
 
@@ -81,7 +77,7 @@ def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
     any_surround = fingerprint == _fingerprint(contents, selection)  # any other is from version 0.1.0
     write_ledger(store, fingerprint, ledger)
     built_as = replace(spec, recipe=as_built(spec.steps, any_surround))
-    shards = _preprocess(built_as, fingerprint, stored, selection, checksums, store, progress)
+    shards = _preprocess(built_as, fingerprint, stored, selection, checksums, store, run_tasks, progress)
     summary = stored.summary if stored else _summary(spec, fingerprint, selection, checksums)
     record = HubRecord(
         summary=_with_counts(summary, ledger),
@@ -104,9 +100,10 @@ def build_hub(plan: HubPlan, store: Store, progress: Progress) -> HubRecord:
 def _select(
     plan: HubPlan,
     photos: Sequence[Photo],
-    findings: Mapping[str, Finding],
+    findings: Mapping[str, Survey],
     contents: str,
     store: Store,
+    run_tasks: TaskRunner,
     progress: Progress,
 ) -> tuple[str, Matches, Selection]:
     """The hub's fingerprint and rows. Those of a stored hub with these contents are never drawn again."""
@@ -124,7 +121,7 @@ def _select(
         return stored.summary.fingerprint, matches, selection
     if stored and (lines := ledger_from_shards(store, stored, photos, selection)):
         return stored.summary.fingerprint, matches, selection_in(lines, spec, photos)
-    upgrade = Upgrade(spec, photos, findings, matches, selection, contents, store, progress)
+    upgrade = HubUpgrade(spec, photos, findings, matches, selection, contents, store, run_tasks, progress)
     if kept := upgrade.inheritance(records):
         return kept.fingerprint or _fingerprint(contents, kept.selection), matches, kept.selection
     if (
@@ -133,8 +130,8 @@ def _select(
         and not _was_set_aside(plan.stored, store)
     ):
         progress.note(
-            f"hub {spec.name}: {plan.stored.summary.fingerprint} is not of these photos and labels, or cannot "
-            "be mended. A new one is built with a split of its own, and its runs are trained anew."
+            f"hub {spec.name}: {plan.stored.summary.fingerprint} is not of these photos and labels, or "
+            "cannot be mended. A new one is built with its own split, and its runs are trained anew."
         )
     note_split(spec, photos, progress)
     return _fingerprint(contents, selection), matches, selection
@@ -149,20 +146,22 @@ def _fingerprint(contents: str, selection: Selection) -> str:
     return digest([contents, rows])
 
 
-def _survey(photos: Sequence[Photo], store: Store, progress: Progress) -> dict[str, Finding]:
+def _survey(
+    photos: Sequence[Photo], store: Store, run_tasks: TaskRunner, progress: Progress
+) -> dict[str, Survey]:
     keys = {photo.id: survey_key(photo.origin) for photo in photos}
     found = dict(earlier_findings(store, {photo.source for photo in photos}))
     unseen = [photo for photo in photos if keys[photo.id] not in found]
-    jobs, sizes = [], []
+    tasks, sizes = [], []
     for source, group in groupby(unseen, key=lambda photo: photo.source):
         origins = [photo.origin for photo in group]
         for start in range(0, len(origins), _PHOTOS_PER_SURVEY):
             batch = origins[start : start + _PHOTOS_PER_SURVEY]
-            jobs.append(partial(survey, store, source, batch))
+            tasks.append(partial(survey, store, source, batch))
             sizes.append(len(batch))
     done = len(photos) - len(unseen)
     progress.stage("Checking photos", done, len(photos))
-    for number, findings in on_cluster("drsweep-check-photos", jobs):
+    for number, findings in run_tasks("drsweep-check-photos", tasks):
         found.update(findings)
         done += sizes[number]
         progress.stage("Checking photos", done, len(photos))
@@ -176,29 +175,30 @@ def _preprocess(
     selection: Selection,
     checksums: Mapping[str, str],
     store: Store,
+    run_tasks: TaskRunner,
     progress: Progress,
 ) -> tuple[Shard, ...]:
     pieces = in_pieces(selection.members, spec)
     keys = [piece_key(fingerprint, number) for number in range(len(pieces))]
     stored = file_sizes(store, fingerprint)
     finished = sound_pieces(store, record, keys, stored)
-    jobs: list[Callable[[], None]] = []
+    tasks: list[Callable[[], None]] = []
     sizes, sheet = [], contact_sheet_key(fingerprint)
     if not record or stored.get(sheet, -1) != record.sizes.get(sheet):
         samples = [(photo, checksums[photo.id]) for photo in samples_of(selection.members)]
-        jobs.append(partial(write_contact_sheet, store, fingerprint, spec, samples))
+        tasks.append(partial(write_contact_sheet, store, fingerprint, spec, samples))
         sizes.append(0)
     for number, piece in enumerate(pieces):
         if number not in finished:
             members = [(member, checksums[member.photo.id]) for member in piece]
-            jobs.append(partial(write_piece, store, fingerprint, number, spec, members))
+            tasks.append(partial(write_piece, store, fingerprint, number, spec, members))
             sizes.append(len(piece))
     total = len(selection.members)
     done = total - sum(sizes)
     if done and not record:
         progress.note(f"hub {spec.name}: going on from an earlier build, with {done:,} photos done.")
     progress.stage("Preprocessing", done, total)
-    for number, _ in on_cluster(f"drsweep-preprocess-{spec.name}", jobs):
+    for number, _ in run_tasks(f"drsweep-preprocess-{spec.name}", tasks):
         if sizes[number]:
             done += sizes[number]
             progress.stage("Preprocessing", done, total)

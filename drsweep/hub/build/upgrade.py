@@ -10,21 +10,20 @@ import numpy as np
 
 from drsweep.digest import digest
 from drsweep.hub.build.mend import ledger_from_shards
-from drsweep.hub.build.workers import on_cluster
+from drsweep.hub.build.shards import read_unchanged
+from drsweep.hub.copies.signatures import DECODE_AT_LEAST
+from drsweep.hub.imaging.pixels import decode
+from drsweep.hub.imaging.steps import RetinaStep, Step
+from drsweep.hub.imaging.surround import has_dark_corners
 from drsweep.hub.ledger import Line, find_ledger, selection_in
 from drsweep.hub.matching import Matches, linked
 from drsweep.hub.photos import Photo
-from drsweep.hub.pixels import decode
 from drsweep.hub.recipes import as_built, preprocess
 from drsweep.hub.selection import Selection, version_groups
-from drsweep.hub.shards import read_unchanged
-from drsweep.hub.signatures import DECODE_AT_LEAST
 from drsweep.hub.spec import HubSpec, Split, as_in_0_1_0
 from drsweep.hub.split import PATIENT_IS_HELD_OUT
-from drsweep.hub.steps import RetinaStep, Step
-from drsweep.hub.surround import has_dark_corners
-from drsweep.hub.survey import Finding
-from drsweep.progress import Progress
+from drsweep.hub.survey import Survey
+from drsweep.progress import Progress, TaskRunner
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, write_hub
 
@@ -41,17 +40,18 @@ class Inheritance(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Upgrade:
+class HubUpgrade:
     """Compares the hubs of version 0.1.0 with a hub's usable photos as they are now."""
 
     spec: HubSpec
     photos: Sequence[Photo]
-    findings: Mapping[str, Finding]
+    findings: Mapping[str, Survey]
     matches: Matches
     fresh: Selection
     """What the hub would hold if the store had no earlier one."""
     contents: str
     store: Store
+    run_tasks: TaskRunner
     progress: Progress
 
     def inheritance(self, records: Mapping[str, HubRecord | None]) -> Inheritance | None:
@@ -186,9 +186,9 @@ class Upgrade:
         held = {line.id for line in lines if line.splits}
         files = [(p, self.findings[p.id].sha256) for p in self.photos if steps and p.id in held]
         batches = [files[start : start + _PHOTOS_PER_JOB] for start in range(0, len(files), _PHOTOS_PER_JOB)]
-        jobs: list[Callable[[], int]] = [partial(_count_cut_differently, each, steps) for each in batches]
+        tasks: list[Callable[[], int]] = [partial(_count_cut_differently, each, steps) for each in batches]
         done = different = 0
-        for number, count in on_cluster("drsweep-compare-crops", jobs):
+        for number, count in self.run_tasks("drsweep-compare-crops", tasks):
             done, different = done + len(batches[number]), different + count
             self.progress.stage("Comparing crops", done, len(files))
         return (

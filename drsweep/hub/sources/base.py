@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 
 from drsweep.classes import Classes
 from drsweep.errors import InputError, located
-from drsweep.hub.dicom import DicomFile, DicomHeader, read_headers
 from drsweep.hub.grades import GradeMap, Grades
+from drsweep.hub.imaging.dicom import DicomFile, DicomHeader, read_headers
 from drsweep.hub.photos import Origin, Photo, Rejected, Side
 from drsweep.hub.sources.names import (
     MAX_PHOTOS_PER_PATIENT,
@@ -242,7 +242,7 @@ class Listing:
         return one_line(patient_id(self._cohort, written)) if written else None
 
     def _dicom_headers(self) -> dict[str, DicomHeader]:
-        files = {photo.id: photo.origin for photo in self.photos if isinstance(photo.origin, DicomFile)}
+        files = {p.id: file for p in self.photos if isinstance(file := p.origin, DicomFile)}
         headers = dict(zip(files, read_headers(list(files.values())), strict=True))
         if (
             len(headers) > MAX_PHOTOS_PER_PATIENT

@@ -13,8 +13,8 @@ from drsweep.classes import DR_GRADES, Classes
 from drsweep.digest import digest
 from drsweep.errors import InputError
 from drsweep.hub.grades import GradeMap, Grades
+from drsweep.hub.imaging.pixels import decode
 from drsweep.hub.photos import SPLITS, BadPhoto, Photo, Rejected, StoredFile
-from drsweep.hub.pixels import decode
 from drsweep.hub.sources.aptos import Aptos
 from drsweep.hub.sources.base import Dataset, Setting, Source
 from drsweep.hub.sources.folders import Folders, split_and_grade
@@ -22,9 +22,9 @@ from drsweep.hub.sources.label_file import NoHeader
 from drsweep.hub.sources.names import stem
 from drsweep.hub.sources.photo_files import comparable, photo_file, split_in_name
 from drsweep.hub.sources.places import Folder, NotFound, Places, packed_hint
-from drsweep.hub.sources.table import Table
+from drsweep.hub.sources.table import TableSource
 from drsweep.options import Json, identity
-from drsweep.store import Entry, open_store
+from drsweep.store import ListedFile, open_store
 from drsweep.text import one_line
 
 USUAL_SIZE = 224
@@ -170,7 +170,7 @@ def _possible_label_files(folder: Folder, photos: Sequence[str]) -> list[str]:
     """Any spreadsheet may be one, and a .txt file if it starts by naming a photo."""
     files, names = folder.files(), {comparable(stem(path)) for path in photos}
 
-    def names_a_photo(entry: Entry) -> bool:
+    def names_a_photo(entry: ListedFile) -> bool:
         start = comparable(folder.store.read_range(entry.key, 0, 2000).decode("utf-8-sig", errors="replace"))
         return any(stem(word) in names for word in re.split(r'[\s,;|"]+', start))
 
@@ -184,7 +184,7 @@ def _possible_label_files(folder: Folder, photos: Sequence[str]) -> list[str]:
     ]
 
 
-def _has_grades(table: Table) -> bool:
+def _has_grades(table: TableSource) -> bool:
     """Any other fault of the file is reported when it is read in earnest."""
     try:
         table.read(Setting(Places(None), DR_GRADES))
@@ -193,8 +193,8 @@ def _has_grades(table: Table) -> bool:
     return True
 
 
-def _table(folder: Folder, path: str) -> Table:
-    return Table(file=f"{folder}/{path}", path=str(folder))
+def _table(folder: Folder, path: str) -> TableSource:
+    return TableSource(file=f"{folder}/{path}", path=str(folder))
 
 
 def _tables(folder: Folder, paths: Sequence[str]) -> list[Dataset]:

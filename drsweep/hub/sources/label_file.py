@@ -34,7 +34,7 @@ class NoHeader(InputError):
     """No row of a label file has the headings that were asked for."""
 
 
-class Row(NamedTuple):
+class LabelRow(NamedTuple):
     place: str
     cells: dict[str, str]
 
@@ -69,7 +69,7 @@ class LabelTable:
     def column(self, position: int) -> list[str]:
         return [_cell(cells, position) for _, cells in self.lines]
 
-    def rows(self, positions: Mapping[str, int | None]) -> list[Row]:
+    def rows(self, positions: Mapping[str, int | None]) -> list[LabelRow]:
         """Each row's cells by their role. A role without a column reads as empty."""
         rows = []
         for number, cells in self.lines:
@@ -131,17 +131,17 @@ class LabelFile:
         return LabelTable(self._file, ["photo", "grade"], _without_total(lines))
 
 
-def read_table(folder: Folder, name: str, columns: Columns, attributes: Sequence[str] = ()) -> list[Row]:
+def read_table(folder: Folder, name: str, columns: Columns, attributes: Sequence[str] = ()) -> list[LabelRow]:
     """The rows of a file whose columns are known."""
     table, layout = LabelFile(folder, name).table({**columns, **attribute_columns(attributes)})
     return _at_least_one(table, table.positions(layout))
 
 
-def read_pairs(folder: Folder, name: str) -> list[Row]:
+def read_pairs(folder: Folder, name: str) -> list[LabelRow]:
     return _at_least_one(LabelFile(folder, name).pairs(), {"photo": 0, "grade": 1})
 
 
-def _at_least_one(table: LabelTable, positions: Mapping[str, int | None]) -> list[Row]:
+def _at_least_one(table: LabelTable, positions: Mapping[str, int | None]) -> list[LabelRow]:
     if rows := table.rows(positions):
         return rows
     raise InputError(f"{table.file}: lists no photos. Unpack the dataset again.")
@@ -151,7 +151,7 @@ def attribute_columns(attributes: Sequence[str]) -> Columns:
     return {f"`{name}`": (name,) for name in attributes}
 
 
-def attributes_of(row: Row) -> dict[str, str]:
+def attributes_of(row: LabelRow) -> dict[str, str]:
     return {role[1:-1]: cell for role, cell in row.cells.items() if role.startswith("`")}
 
 
@@ -276,7 +276,7 @@ def _cell(cells: list[str], position: int | None) -> str:
     return cells[position] if position is not None and position < len(cells) else ""
 
 
-def _row(place: str, cells: dict[str, str]) -> Row:
+def _row(place: str, cells: dict[str, str]) -> LabelRow:
     for cell in cells.values():
         if "\ufffd" in cell:
             raise InputError(f'{place}: "{cell[:40]}" is not UTF-8. Save the file as "CSV UTF-8" or as xlsx.')
@@ -284,4 +284,4 @@ def _row(place: str, cells: dict[str, str]) -> Row:
             raise InputError(f"{place}: a cell runs over several lines. Look for a quote that is not closed.")
     if "photo" in cells and not cells["photo"] and cells.get("grade"):
         raise InputError(f"{place}: has a grade but no photo. Name the photo, or delete the row.")
-    return Row(place, cells)
+    return LabelRow(place, cells)

@@ -6,8 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from drsweep.hub.imaging.pixels import Pixels
 from drsweep.hub.photos import Photo, Side
-from drsweep.hub.pixels import Pixels
 from drsweep.hub.sources.base import Listing, Setting, Source
 from drsweep.options import option, register
 

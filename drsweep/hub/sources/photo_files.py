@@ -8,14 +8,14 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 
 from drsweep.errors import InputError, located
-from drsweep.hub.dicom import PREFIX_BYTES, DicomFile, is_dicom
 from drsweep.hub.grades import split_named
+from drsweep.hub.imaging.dicom import PREFIX_BYTES, DicomFile, is_dicom
 from drsweep.hub.photos import StoredFile
 from drsweep.hub.sources.base import Details, Listing
-from drsweep.hub.sources.label_file import NO_VALUE, Row, attributes_of
+from drsweep.hub.sources.label_file import NO_VALUE, LabelRow, attributes_of
 from drsweep.hub.sources.names import PHOTO_SUFFIX, stem
 from drsweep.hub.sources.places import Folder, Incomplete, packed_hint
-from drsweep.store import Entry, Store, StoreError
+from drsweep.store import ListedFile, Store, StoreError
 from drsweep.store.hubs import SplitName
 
 __all__ = ["PHOTO_SUFFIX", "PhotoFiles", "comparable", "photo_file", "split_in_name", "stem"]
@@ -25,7 +25,7 @@ _NO_SUFFIX = re.compile(r"(?!dicomdir$)[^.]*|[\d.]+", re.IGNORECASE)  # as archi
 _JUST_PHOTOS = re.compile(r"(all|fundus|original|raw)?[ _-]?(images?|imgs?|photos?|pictures|data|files)")
 
 
-def photo_file(store: Store, entry: Entry) -> StoredFile | None:
+def photo_file(store: Store, entry: ListedFile) -> StoredFile | None:
     """The file as a photo's origin, or None if it is of another kind."""
     name = entry.key.rpartition("/")[2]
     if suffix := PHOTO_SUFFIX.search(name):
@@ -88,12 +88,12 @@ class PhotoFiles:
         origin = self._entries[path] if path else None
         self._listing.add(self._name_in_hub(path or name), grade, origin, place, patient, split, details)
 
-    def add_row(self, row: Row, patient: str | None = None, split: SplitName | None = None) -> None:
+    def add_row(self, row: LabelRow, patient: str | None = None, split: SplitName | None = None) -> None:
         details = Details(attributes=attributes_of(row))
         grade = "" if row.cells["grade"].casefold() in NO_VALUE else row.cells["grade"]
         self.add(row.cells["photo"], grade, row.place, patient, split, details)
 
-    def add_all(self, rows: list[Row], split: SplitName | None = None) -> None:
+    def add_all(self, rows: list[LabelRow], split: SplitName | None = None) -> None:
         """For a label file that covers the whole folder."""
         for row in rows:
             self.add_row(row, split=split)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from drsweep.errors import InputError
-from drsweep.store import Entry, Store, StoreError, open_store
+from drsweep.store import ListedFile, Store, StoreError, open_store
 from drsweep.text import one_line
 
 MAX_DEPTH = 4
@@ -57,7 +57,7 @@ class Folder:
         """The top of a store is its own parent."""
         return type(self)(self.store, self.key.rpartition("/")[0])
 
-    def files(self) -> dict[str, Entry]:
+    def files(self) -> dict[str, ListedFile]:
         """Everything below it, by the path from here."""
         below = {entry.key[len(self.key) :].lstrip("/"): entry for entry in self.store.entries(self.key)}
         return {

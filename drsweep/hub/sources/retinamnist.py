@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from drsweep.errors import InputError
+from drsweep.hub.imaging.pixels import Pixels
 from drsweep.hub.photos import SPLITS
-from drsweep.hub.pixels import Pixels
 from drsweep.hub.sources.base import Dataset, Listing, Setting
 from drsweep.hub.sources.places import Layout, NotFound
 from drsweep.options import register

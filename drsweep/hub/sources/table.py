@@ -12,9 +12,9 @@ from drsweep.hub.sources.label_file import (
     NO_VALUE,
     Columns,
     LabelFile,
+    LabelRow,
     LabelTable,
     NoHeader,
-    Row,
     attribute_columns,
     attributes_of,
     heading,
@@ -59,7 +59,7 @@ class Pair:
 
 @register("table")
 @dataclass(frozen=True)
-class Table(Dataset):
+class TableSource(Dataset):
     file: str = required("The CSV or xlsx file.", min_length=1)
     path: str = option("", "The folder of photos. Default: the file's own folder.")
     sheet: str = option("", "The sheet of an xlsx file. Default: the one that has the columns.")
@@ -142,7 +142,7 @@ class Table(Dataset):
             positions["patient"] = None if self.patient or self.has_pattern else patient_column(table, used)
         return table, positions
 
-    def _splits(self, rows: list[Row], files: PhotoFiles, setting: Setting) -> list[SplitName | None]:
+    def _splits(self, rows: list[LabelRow], files: PhotoFiles, setting: Setting) -> list[SplitName | None]:
         """Each row's part: by its column, or else the source's `part`, or else its photo's folder."""
         splits = [split_named(row.cells["split"]) for row in rows]
         if not (self.split or any(splits)):
@@ -156,7 +156,7 @@ class Table(Dataset):
                 return [None] * len(rows)
         return splits
 
-    def _check_none(self, rows: list[Row]) -> None:
+    def _check_none(self, rows: list[LabelRow]) -> None:
         """`None` is a name of grade 0, and also what a Python script writes for a missing number."""
         grades = {
             plain(text): row for row in rows for role, text in row.cells.items() if role.startswith("grade")
@@ -169,7 +169,7 @@ class Table(Dataset):
 
     def _add_row(
         self,
-        row: Row,
+        row: LabelRow,
         split: SplitName | None,
         has_patients: bool,
         headings: dict[str, str],
@@ -193,12 +193,12 @@ class Table(Dataset):
                     f"{row.place}: has a grade but no photo. Name the photo, or clear the grade."
                 )
 
-    def _grade(self, row: Row, role: str) -> str:
+    def _grade(self, row: LabelRow, role: str) -> str:
         has_a_meaning = row.cells[role].casefold() in map(str.casefold, self.grades)
         return row.cells[role] if has_a_meaning else _value(row, role)
 
 
-def _splits_of_folders(rows: list[Row], files: PhotoFiles) -> list[SplitName | None]:
+def _splits_of_folders(rows: list[LabelRow], files: PhotoFiles) -> list[SplitName | None]:
     """The folders give a split if each photo lies in one like train/ or test/, and not all in the same."""
     splits: list[SplitName | None] = []
     for row in rows:
@@ -211,11 +211,11 @@ def _splits_of_folders(rows: list[Row], files: PhotoFiles) -> list[SplitName | N
     return splits if len(set(splits) - {None}) > 1 else [None] * len(rows)
 
 
-def _value(row: Row, role: str) -> str:
+def _value(row: LabelRow, role: str) -> str:
     return "" if row.cells[role].casefold() in NO_VALUE else row.cells[role]
 
 
-def _patient(row: Row, others_have_one: bool) -> str:
+def _patient(row: LabelRow, others_have_one: bool) -> str:
     if others_have_one and not row.cells["patient"]:
         # Merged cells read like this, and taking the row for a new patient would leak.
         raise InputError(f"{row.place}: has no patient, unlike other rows. Fill it in, or write n/a.")
@@ -225,7 +225,7 @@ def _patient(row: Row, others_have_one: bool) -> str:
     return text
 
 
-def _eye_in_row(row: Row, headings: dict[str, str]) -> Side | None:
+def _eye_in_row(row: LabelRow, headings: dict[str, str]) -> Side | None:
     """Numbers mean an eye under BRSET's heading alone, as others count the eyes the other way round."""
     cell = row.cells["eye"]
     if not cell:

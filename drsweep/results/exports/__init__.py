@@ -1,8 +1,8 @@
 """A leaderboard as a file."""
 
-from drsweep.results.board import Leaderboard
 from drsweep.results.exports import data, latex, markdown, workbook
-from drsweep.results.terminal import plain_text
+from drsweep.results.leaderboard.board import Leaderboard
+from drsweep.results.tables.terminal import plain_text
 
 _WRITERS = {
     "table": lambda board: plain_text(board).encode(),

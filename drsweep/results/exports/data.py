@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from drsweep.results.board import Leaderboard
-from drsweep.results.records import table_records, trial_records
+from drsweep.results.exports.rows import table_records, trial_records
+from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.text import CONTROL, one_line
 
 

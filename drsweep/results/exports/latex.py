@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from drsweep.results.board import Leaderboard
-from drsweep.results.grids import grids
-from drsweep.results.layout import Column, Grid, has_content, panels
-from drsweep.results.summary import damage_notes, summary
+from drsweep.results.leaderboard.board import Leaderboard
+from drsweep.results.tables.columns import grids
+from drsweep.results.tables.layout import Column, TextTable, has_content, panels
+from drsweep.results.tables.summary import damage_notes, summary
 
 # What fits on a page. Beyond these, a table goes on in a second block or a second float.
 _CHARACTERS_ACROSS = 160
@@ -73,7 +73,7 @@ def _character(character: str) -> str:
     return rf"\ifdefined\Umathcode {character}\else(U+{ord(character):04X})\fi{{}}"
 
 
-def _float(grid: Grid, parts: Sequence[Sequence[Column]], rows: range) -> Iterator[str]:
+def _float(grid: TextTable, parts: Sequence[Sequence[Column]], rows: range) -> Iterator[str]:
     continued = " (continued)" if rows.start else ""
     yield r"\begin{table}[!htbp]"
     yield r"\centering\small\setlength{\tabcolsep}{4pt}"
@@ -91,7 +91,7 @@ def _float(grid: Grid, parts: Sequence[Sequence[Column]], rows: range) -> Iterat
     yield r"\end{table}"
 
 
-def _tabular(grid: Grid, columns: Sequence[Column], rows: range) -> Iterator[str]:
+def _tabular(grid: TextTable, columns: Sequence[Column], rows: range) -> Iterator[str]:
     yield rf"\begin{{tabular}}{{{''.join('r' if column.numeric else 'l' for column in columns)}}}"
     yield r"\toprule"
     yield " & ".join(map(_header, columns)) + r" \\"

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from drsweep.results.board import Leaderboard
-from drsweep.results.grids import grids
-from drsweep.results.layout import Column, Grid
-from drsweep.results.summary import damage_notes, summary
+from drsweep.results.leaderboard.board import Leaderboard
+from drsweep.results.tables.columns import grids
+from drsweep.results.tables.layout import Column, TextTable
+from drsweep.results.tables.summary import damage_notes, summary
 from drsweep.text import one_line
 
 # What is harmless where it stands is left alone, so that the file reads well as text too.
@@ -22,7 +22,7 @@ def as_markdown(board: Leaderboard) -> bytes:
     return ("\n\n".join(blocks) + "\n").encode()
 
 
-def _table(grid: Grid) -> Iterator[str]:
+def _table(grid: TextTable) -> Iterator[str]:
     columns = [_aligned(column) for column in grid.columns]
     for cells in zip(*columns, strict=True):
         yield f"| {' | '.join(cells)} |"

@@ -7,8 +7,8 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from drsweep.results.board import Leaderboard
 from drsweep.results.exports.data import csv_lines
+from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.store.predictions import read_predictions
 
 _TEXT, _WHOLE = pa.string(), pa.int64()

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from drsweep.files import expanded
 from drsweep.outputs import check_output, keep_receipt, writing_to
-from drsweep.paths import expanded
 from drsweep.results.inspection import runs_of
 from drsweep.store.runs import History
 from drsweep.store.sweeps import Revision, Trial

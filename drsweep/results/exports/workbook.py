@@ -4,10 +4,10 @@ import io
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from drsweep.results.board import Leaderboard
-from drsweep.results.grids import grids
-from drsweep.results.records import Columns, effect_records, table_records
-from drsweep.results.summary import damage_notes, summary
+from drsweep.results.exports.rows import Columns, effect_records, table_records
+from drsweep.results.leaderboard.board import Leaderboard
+from drsweep.results.tables.columns import grids
+from drsweep.results.tables.summary import damage_notes, summary
 from drsweep.text import one_line
 
 if TYPE_CHECKING:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from drsweep.dotted import flatten, value_text, varying
 from drsweep.metrics import higher_is_better
-from drsweep.results.axes import flatten, value_text, varying
-from drsweep.results.board import Leaderboard, Row, Table
-from drsweep.results.comparisons import Comparison, Evidence
-from drsweep.results.entries import Entry
-from drsweep.results.notes import weakness_sentences
-from drsweep.results.statistics import Estimate
-from drsweep.results.summary import is_whole
-from drsweep.results.winner import ladder_steps, row_of, winners
-from drsweep.results.wording import SPLIT_NAMES, counted, interval_text, metric_name, p_text, score_text
+from drsweep.results.leaderboard.board import Leaderboard, Row, Table, ladder_steps, row_of, winners
+from drsweep.results.leaderboard.entries import Entry
+from drsweep.results.stats.bootstrap import Estimate
+from drsweep.results.stats.comparisons import BootstrapComparer, Comparison
+from drsweep.results.tables.notes import weakness_sentences
+from drsweep.results.tables.summary import is_whole
+from drsweep.results.tables.wording import SPLIT_NAMES, interval_text, metric_name, p_text, score_text
+from drsweep.text import counted
 
 _FINDINGS_SHOWN = 8
 
@@ -125,9 +125,9 @@ def _whole_ladder(board: Leaderboard, tables: Sequence[Table]) -> Iterator[str]:
         return
     start, end = steps[0][0].reference, steps[-1][1].entry
     if start and start.rank:
-        evidence = Evidence(board.metric, board.split)
-        floor = evidence.seed_floor([e for t in tables for e in (*(row.entry for row in t.rows), *t.hidden)])
-        gain = evidence.contrast({start: -1, end: 1}, floor).estimate if end is not start else None
+        comparer = BootstrapComparer(board.metric, board.split)
+        floor = comparer.seed_floor([e for t in tables for e in (*(row.entry for row in t.rows), *t.hidden)])
+        gain = comparer.contrast({start: -1, end: 1}, floor).estimate if end is not start else None
         measured = f"{SPLIT_NAMES[board.split]} {metric_name(board.metric)}"
         if gain:
             yield f"From the ladder's start, {measured} changed by {interval_text(gain)}."

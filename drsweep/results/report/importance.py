@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Sequence
 
-from drsweep.results.entries import Entry
-from drsweep.results.privacy import label_without_paths
+from drsweep.redact import label_without_paths
+from drsweep.results.leaderboard.entries import Entry
 
 MIN_TRIALS = 8
 _GOOD_TRIALS = 5  # Optuna's advice for a stable estimate

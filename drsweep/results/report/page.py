@@ -9,18 +9,17 @@ from ruamel.yaml import YAML
 
 from drsweep import __version__
 from drsweep.options import Json
-from drsweep.results import notes, wording
-from drsweep.results.board import Leaderboard
-from drsweep.results.entries import Entry, comparable_groups
-from drsweep.results.grids import grids
-from drsweep.results.layout import has_content, panels, shared_notes
-from drsweep.results.leaderboard import build_leaderboard, cut
-from drsweep.results.privacy import config_without_paths
+from drsweep.redact import config_without_paths
+from drsweep.results.leaderboard.board import Leaderboard, row_of, winners
+from drsweep.results.leaderboard.build import build_leaderboard, cut
+from drsweep.results.leaderboard.entries import Entry, comparable_groups
 from drsweep.results.report import findings, search_figures, study_figures, winner_figures
 from drsweep.results.report.drawing import Picture, style
 from drsweep.results.report.importance import importances
-from drsweep.results.summary import damage_notes, summary
-from drsweep.results.winner import row_of, winners
+from drsweep.results.tables import notes, wording
+from drsweep.results.tables.columns import grids
+from drsweep.results.tables.layout import has_content, panels, shared_notes
+from drsweep.results.tables.summary import damage_notes, summary
 from drsweep.store.sweeps import Revision
 from drsweep.text import printable
 

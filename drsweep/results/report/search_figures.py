@@ -6,13 +6,14 @@ import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from drsweep.metrics import COSTS, Floats, higher_is_better
-from drsweep.results.board import Leaderboard
-from drsweep.results.entries import Entry
-from drsweep.results.ranking import pareto_front
+from drsweep.results.leaderboard.board import Leaderboard
+from drsweep.results.leaderboard.entries import Entry
+from drsweep.results.leaderboard.ranking import pareto_front
 from drsweep.results.report.drawing import BLUE, COLOURS, GREY, RED, Picture, new_figure, picture, short
-from drsweep.results.wording import counted, metric_name
+from drsweep.results.tables.wording import metric_name
 from drsweep.store.records import MENDED_BY_LAUNCH
 from drsweep.store.runs import History
+from drsweep.text import counted
 
 _GREY_CURVES = 150
 _NAMED_POINTS = 12

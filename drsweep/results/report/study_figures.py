@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from drsweep.results.board import Leaderboard, Table
+from drsweep.results.leaderboard.board import Leaderboard, Table, ladder_steps
 from drsweep.results.report.drawing import BLUE, GREY, RED, Picture, new_figure, picture, short
 from drsweep.results.report.findings import differences
-from drsweep.results.winner import ladder_steps
-from drsweep.results.wording import SPLIT_NAMES, interval_text, metric_name
+from drsweep.results.tables.wording import SPLIT_NAMES, interval_text, metric_name
 
 _LINE_INCHES = 0.21
 

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from sklearn.metrics import auc, roc_curve
 
 from drsweep.metrics import confusion_matrix
-from drsweep.results.board import Row
-from drsweep.results.entries import Split
+from drsweep.results.leaderboard.board import Row
+from drsweep.results.leaderboard.entries import Split
 from drsweep.results.report.drawing import COLOURS, GREY, Picture, new_figure, picture, short
-from drsweep.results.wording import SPLIT_NAMES
+from drsweep.results.tables.wording import SPLIT_NAMES
 from drsweep.store.predictions import Predictions, read_predictions
 from drsweep.store.runs import run_name
 

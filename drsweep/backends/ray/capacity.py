@@ -1,0 +1,111 @@
+"""What a cluster has, or may grow to, and how many runs fit in it."""
+
+import math
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psutil
+import ray
+
+from drsweep.config.yaml_file import parse_yaml
+from drsweep.errors import InputError
+from drsweep.options import Json
+from drsweep.runs.spec import Allocation
+
+if TYPE_CHECKING:
+    from drsweep.config.sweep_file import Resources
+
+_MOST_NODES = 1000  # KubeRay's default is two billion
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    count: int
+    cpus: float
+    gpus: float
+
+
+def present_nodes() -> list[NodeGroup]:
+    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [NodeGroup(1, node.get("CPU", 0), node.get("GPU", 0)) for node in resources]
+
+
+def possible_nodes() -> list[NodeGroup]:
+    """What the autoscaler may start, with the head. Empty for a cluster of a fixed size."""
+    config = autoscaler_config()
+    return nodes_allowed_by(config) if config else []
+
+
+def usable_nodes() -> list[NodeGroup]:
+    return possible_nodes() or present_nodes()
+
+
+def nodes_allowed_by(config: Json) -> list[NodeGroup]:
+    most, nodes = min(config.get("max_workers", _MOST_NODES), _MOST_NODES), []
+    for name, kind in config["available_node_types"].items():
+        count = 1 if name == config["head_node_type"] else min(kind.get("max_workers", most), most)
+        resources = kind.get("resources", {})
+        nodes.append(NodeGroup(count, resources.get("CPU", 0), resources.get("GPU", 0)))
+    return nodes
+
+
+def allocate(wanted: "Resources", nodes: list[NodeGroup], shrink: bool = False) -> Allocation:
+    """With `shrink`, a run takes the workers that there are instead of being refused."""
+    total_cpus, total_gpus = (sum(n.count * n.cpus for n in nodes), sum(n.count * n.gpus for n in nodes))
+    gpus = min(total_gpus, 1) if wanted.gpus is None else wanted.gpus
+    if shrink:
+        wanted, gpus = replace(wanted, cpus=1), gpus if total_gpus else 0
+    room = workers_that_fit(nodes, wanted.cpus, gpus)
+    workers = max(1, min(wanted.workers, room)) if shrink else wanted.workers
+    if workers > room:
+        each = f"{wanted.cpus} CPU{f' and {gpus:g} GPU' if gpus else ''}"
+        raise InputError(
+            f"resources: a run needs {workers} × ({each}), but the cluster, with {total_cpus:g} CPU and "
+            f"{total_gpus:g} GPU, has room for {room}. Ask for less, as in --set resources."
+            f"{f'workers={room}' if room else 'gpus=0' if gpus and not total_gpus else 'cpus=1'}, "
+            "or give the --address of a larger cluster."
+        )
+    return Allocation(workers, wanted.cpus, gpus, min(room // workers, wanted.parallel or room))
+
+
+def workers_that_fit(nodes: list[NodeGroup], cpus: int, gpus: float) -> int:
+    def on_one(node: NodeGroup) -> int:
+        # A fraction never spans two GPUs.
+        by_gpus = int(node.gpus) * math.floor(round(1 / gpus, 6)) if gpus else math.inf
+        return int(min(node.cpus // cpus, by_gpus))
+
+    return sum(node.count * on_one(node) for node in nodes)
+
+
+_HEAD = "node:__internal_head__"
+
+
+_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+def autoscaler_config() -> Json | None:
+    """In the form of a cluster launcher's file. None for a cluster of a fixed size."""
+    context = ray.get_runtime_context()
+    port = str(context.gcs_address).rpartition(":")[2]
+    if any(node["NodeID"] == context.get_node_id() and _HEAD in node["Resources"] for node in ray.nodes()):
+        return _config_on_head(port)
+    on_head: Any = ray.remote(num_cpus=0, resources={_HEAD: 0.001})(_config_on_head)
+    config: Json | None = ray.get(on_head.remote(port))
+    return config
+
+
+def _config_on_head(gcs_port: str) -> Json | None:
+    for process in psutil.process_iter(["cmdline"]):
+        options = dict(word.split("=", 1) for word in process.info["cmdline"] or () if "=" in word)
+        if options.get("--gcs-address", "").endswith(f":{gcs_port}") and "--autoscaling-config" in options:
+            config: Json = parse_yaml(Path(options["--autoscaling-config"]).expanduser().read_bytes())
+            return config
+    if "RAY_CLUSTER_NAME" in os.environ and _NAMESPACE.exists():
+        from ray.autoscaler._private.kuberay.autoscaling_config import AutoscalingConfigProducer
+
+        with suppress(OSError):  # KubeRay lets the head read its RayCluster only if autoscaling is on
+            return dict(AutoscalingConfigProducer(os.environ["RAY_CLUSTER_NAME"], _NAMESPACE.read_text())())
+    return None

@@ -1,0 +1,177 @@
+"""`evaluate`: score a sweep's finished runs on another dataset. Nothing is trained or fitted."""
+
+import os
+from dataclasses import replace
+from functools import partial
+
+from drsweep.backends import open_backend
+from drsweep.classes import DR_GRADES
+from drsweep.commands.context import Changes, Context, Place, assignments, context_of, find_sweep
+from drsweep.commands.dispatch import run_or_submit
+from drsweep.commands.prepare import built
+from drsweep.config.hub_file import HubFile, open_hub
+from drsweep.config.parse import parse
+from drsweep.console import TerminalProgress
+from drsweep.digest import digest
+from drsweep.errors import InputError
+from drsweep.hub.grades import plain
+from drsweep.hub.ledger import count_left_out, read_ledger
+from drsweep.hub.overlap import overlapping_ids
+from drsweep.hub.plan import HubPlan, plan_hub
+from drsweep.hub.recipes import as_built
+from drsweep.hub.spec import HubSpec, Split
+from drsweep.progress import Progress
+from drsweep.results.leaderboard.board import Leaderboard
+from drsweep.results.leaderboard.build import build_leaderboard, cut
+from drsweep.runs.lineage import hubs_trained_on
+from drsweep.runs.scoring import score_run
+from drsweep.store import Store
+from drsweep.store.evaluations import Evaluation, evaluations_of
+from drsweep.store.hubs import HubRecord, read_hub
+from drsweep.store.integrity import is_whole
+from drsweep.store.runs import RunRecord
+from drsweep.store.sweeps import Revision, find_revision
+
+
+def evaluate(
+    sweep: Place,
+    *,
+    on: Place,
+    top: int | None = None,
+    data: Place | None = None,
+    store: Place | None = None,
+    address: str | None = None,
+    set: Changes = None,
+) -> Leaderboard:
+    """Score a sweep's finished runs on another dataset, and return its leaderboard with those scores.
+
+    Args:
+        sweep: A name, NAME@REVISION or a sweep's file.
+        on: The other dataset: a hub's file, name, folder or fingerprint.
+        top: Score only each table's best trials.
+        data: The folder or s3:// prefix that holds the datasets.
+        store: The folder or s3:// prefix that holds results.
+        address: A Ray cluster, or `inline` for this process.
+        set: Dotted keys of the other hub's file to change, with their values.
+
+    Example:
+        drsweep.evaluate("cct", on="idrid", data="~/datasets")
+    """
+    with TerminalProgress() as progress:
+        context = context_of(store, data, address, progress)
+        revision = find_sweep(context.store, sweep)
+        other = open_hub(os.fspath(on), overrides=assignments(set), store=context.store)
+        if other.inferred:
+            progress.note(other.inferred)
+        run_or_submit(_evaluate, context, {"sweep": str(revision), "other": other, "top": top})
+    return build_leaderboard([revision], top=top)
+
+
+def _evaluate(context: Context, sweep: str, other: HubFile, top: int | None) -> None:
+    store, progress = context.store, context.progress
+    revision = find_revision(store, sweep)
+    board = build_leaderboard([revision])
+    runs = _finished_runs(cut(board, top))
+    if not runs:
+        raise InputError(f"{revision} has no completed trial to score. Launch it first.")
+    plans = {
+        hub: _planned_like(store, hub, other, context.data, progress)
+        for hub in sorted({run.hub for run in runs})
+    }
+    store.check_writable()
+    with open_backend(context.address, progress) as backend:
+        hubs = {hub: built(plan, context, backend) for hub, plan in plans.items()}
+        evaluation, kept = _without_overlap(
+            revision, _finished_runs(board), next(iter(hubs.values())), other.spec.name
+        )
+        keys = {run.id: evaluation.predictions_key(run.id) for run in runs}
+        new = [run for run in runs if run.id not in evaluation.scores or not is_whole(store, keys[run.id])]
+        tasks = [partial(score_run, store, run, hubs[run.hub], kept, keys[run.id]) for run in new]
+        if tasks:
+            backend.check_shared(store, None)
+        try:
+            for done, (index, scores) in enumerate(
+                backend.run_tasks("drsweep-evaluate", tasks, use_gpu=True), 1
+            ):
+                evaluation.scores[new[index].id] = scores
+                progress.stage("Scoring runs", done, len(new))
+        finally:
+            evaluation.save(revision)
+
+
+def _finished_runs(board: Leaderboard) -> list[RunRecord]:
+    return list(
+        {run.id: run for table in board.tables for row in table.rows for run in row.entry.runs}.values()
+    )
+
+
+def _planned_like(
+    store: Store, training_hub: str, other: HubFile, data: str | None, progress: Progress
+) -> HubRecord | HubPlan:
+    """A hub that is named by its fingerprint has no photos to prepare again, so it must fit as it is."""
+    wanted = _prepared_like(store, training_hub, other.spec)
+    if other.record is None:
+        return plan_hub(wanted, data, store, progress)
+    if (wanted.steps, wanted.size) != (other.spec.steps, other.spec.size):
+        steps = ", ".join(step.name for step in wanted.steps)
+        raise InputError(
+            f"--on {other.reference}: it was not prepared like the runs' own hub, with [{steps}] at "
+            f"{wanted.size} px. Name its hub file or folder instead, and it is prepared in that way."
+        )
+    return other.record
+
+
+def _prepared_like(store: Store, training_hub: str, other: HubSpec) -> HubSpec:
+    """All the other hub's photos, whatever their split, through the recipe that the runs trained with."""
+    record = read_hub(store, training_hub)
+    trained = parse(HubSpec, record.spec)
+    ours, theirs = trained.classes, other.classes
+    # The five DR grades go by many names. Any other classes must have the same ones.
+    are_dr_grades = all(replace(each, names=DR_GRADES.names) == DR_GRADES for each in (ours, theirs))
+    if not (are_dr_grades and len(ours) == len(theirs)) and [*map(plain, ours.names)] != [
+        *map(plain, theirs.names)
+    ]:
+        raise InputError(
+            f"--on {other.name}: its classes ({', '.join(theirs.names)}) are not those of the runs "
+            f"({', '.join(ours.names)}). Map them with `classes` and `relabel` in its hub file."
+        )
+    return replace(
+        other,
+        name=f"{other.name[:50]}-as-{training_hub[:8]}",
+        recipe=trained.recipe if record.any_surround else as_built(trained.steps, any_surround=False),
+        size=trained.size,
+        split=Split(val=1 / 3, test=1 / 3, official=False),
+        balance=None,
+        augment=(),
+        protocol="leak_free",
+    )
+
+
+def _without_overlap(
+    revision: Revision, runs: list[RunRecord], hub: HubRecord, name: str
+) -> tuple[Evaluation, set[str]]:
+    """One set of photos for the whole sweep, so that its trials compare photo for photo."""
+    store, ledger = revision.store, read_ledger(revision.store, hub.summary.fingerprint)
+    earlier = {*revision.record.hubs, *(each for run in runs for each in hubs_trained_on(store, run))}
+    # Validation chose the epoch and the thresholds, so its photos are no more new than training's.
+    met = set().union(
+        *(overlapping_ids(ledger, read_ledger(store, each), ["train", "val"]) for each in earlier)
+    )
+    usable = [line for line in ledger if line.splits]
+    kept = [line for line in usable if line.id not in met]
+    if not kept:
+        raise InputError(
+            f"--on {name}: the runs have met all its {len(usable):,} photos. Choose another hub."
+        )
+    photos = digest([[line.id, line.sha256, line.label, line.patient] for line in kept])
+    same = [each for each in evaluations_of(revision) if (each.name, each.digest) == (name, photos)]
+    evaluation = Evaluation(
+        name=name,
+        synthetic=hub.summary.synthetic,
+        digest=photos,
+        photos=len(kept),
+        left_out=len(usable) - len(kept),
+        unused=count_left_out(ledger),
+        scores=same[0].scores if same else {},
+    )
+    return evaluation, {line.id for line in kept}

@@ -1,0 +1,188 @@
+"""`launch`: check a sweep, build its hubs, train its trials, and leave its leaderboard in the store."""
+
+import os
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, InstanceOf
+
+from drsweep.backends import INLINE, open_backend
+from drsweep.commands.context import Changes, Context, Place, assignments, context_of
+from drsweep.commands.debug import debug_trial
+from drsweep.commands.dispatch import run_or_submit
+from drsweep.commands.dry_run import Plan, describe_launch
+from drsweep.commands.prepare import built, plan_hubs
+from drsweep.config.shareable import packed_for_job
+from drsweep.config.sweep import Request, Sweep, load_sweep
+from drsweep.console import TerminalProgress
+from drsweep.errors import DrsweepError, InputError
+from drsweep.hub.load import require_shards
+from drsweep.hub.plan import mark_as_latest
+from drsweep.results.exports import render
+from drsweep.results.leaderboard.board import Leaderboard
+from drsweep.results.leaderboard.build import build_leaderboard
+from drsweep.runs.pretrained import store_pretrained
+from drsweep.scheduling.coordinator import Coordinator
+from drsweep.scheduling.halt import Halt
+from drsweep.scheduling.identity import StoredSweep
+from drsweep.scheduling.revisions import choose_revision
+from drsweep.store import open_store
+from drsweep.store.hubs import HubRecord, read_hub
+from drsweep.store.leases import hold_lease
+from drsweep.store.records import Part
+from drsweep.store.sweeps import find_revision
+from drsweep.text import counted
+
+
+class Unfinished(DrsweepError):
+    """A launch was stopped, or has failed trials or no result. `board` holds what has finished."""
+
+    def __init__(self, message: str, board: Leaderboard) -> None:
+        super().__init__(message)
+        self.board = board
+
+
+class _Launched(Part):
+    revision: str
+    problem: str | None
+    board: Any = Field(None, exclude=True)
+
+
+def launch(
+    sweep: Place,
+    *,
+    hub: Place | None = None,
+    data: Place | None = None,
+    store: Place | None = None,
+    address: str | None = None,
+    name: str | None = None,
+    set: Changes = None,
+    dry_run: bool = False,
+    smoke: bool = False,
+    detach: bool = False,
+    trial: int | None = None,
+    debug: bool = False,
+) -> Leaderboard | Plan | None:
+    """Run a sweep, or go on with it, and return its leaderboard.
+
+    Args:
+        sweep: A sweep file, or a bundled one's name.
+        hub: Train on this hub instead: a hub file, a bundled name, a folder of photos or a fingerprint.
+        data: The folder or s3:// prefix that holds the datasets.
+        store: The folder or s3:// prefix that holds results.
+        address: A Ray cluster, or `inline` for this process.
+        name: Store the sweep under this name.
+        set: Dotted keys of the file to change, with their values.
+        dry_run: Check the file, and return the plan as pairs of a heading and its text.
+        smoke: Run a miniature on synthetic photos, in a store of its own.
+        detach: Return None as soon as the cluster has accepted the job.
+        trial: The trial for `debug`.
+        debug: Train that trial in this process, store nothing, and raise its errors.
+
+    Example:
+        drsweep.launch("cct", hub="retinamnist", set={"search.trials": 12})
+    """
+    if debug != (trial is not None):
+        raise InputError("--debug and --trial N go together: they run that one trial in this process.")
+    with TerminalProgress() as progress:
+        context = context_of(store, data, address, progress)
+        named_hub = os.fspath(hub) if hub else None
+        loaded = load_sweep(
+            Request(os.fspath(sweep), assignments(set), named_hub, name, smoke, store=context.store.url)
+        )
+        for text in loaded.inferred_hub_files:
+            progress.note(text)
+        if smoke:
+            is_alone = loaded.file.resources.workers == 1 and not context.address
+            smoke_store = open_store(f"{context.store.url.rstrip('/')}/smoke")
+            context = replace(context, store=smoke_store, address=INLINE if is_alone else context.address)
+        if dry_run:
+            return describe_launch(loaded, context)
+        if trial is not None:
+            debug_trial(loaded, trial, context)
+            return None
+        launched = run_or_submit(_launch, context, {"sweep": loaded}, partial(_pack, loaded), detach)
+        if launched is None:
+            progress.note(f"The job goes on. Watch it with `drsweep status --store {context.store}`.")
+            return None
+    board: Leaderboard = launched.board or build_leaderboard(
+        [find_revision(context.store, launched.revision)]
+    )
+    if launched.problem:
+        raise Unfinished(launched.problem, board)
+    return board
+
+
+def _pack(sweep: Sweep, folder: Path) -> dict[str, Request]:
+    return {"sweep": packed_for_job(sweep, folder)}
+
+
+def _launch(context: Context, sweep: Request | InstanceOf[Sweep]) -> _Launched:
+    """Do the driver's work. A job gets the request, as it must load the plug-ins itself."""
+    loaded, halt = sweep if isinstance(sweep, Sweep) else load_sweep(sweep), Halt()
+    try:
+        coordinator = _train(loaded, context, halt)
+    except KeyboardInterrupt:
+        raise DrsweepError(f"Stopped by {halt.reason or 'Ctrl-C'}. Launch again to go on.") from None
+    revision, trials = coordinator.revision, coordinator.trials
+    if (state := revision.state()) and state.phase == "out of time":
+        context.progress.note(
+            f"max_time ended the search after {len(trials)} of {state.planned_trials} trials. "
+            "Raise it and launch again to go on."
+        )
+    board = build_leaderboard([revision])
+    context.store.write(revision.key("leaderboard.csv"), render(board, "csv"))
+    problem = None
+    if halt.reason:
+        problem = f"Stopped by {halt.reason}. Launch again to go on."
+    elif failed := [trial for trial in trials if trial.status == "failed"]:
+        problem = (
+            f"{counted(len(failed), 'trial')} failed. `drsweep show {revision} {failed[0].number}` gives the "
+            "traceback. Each launch tries failed trials again."
+        )
+    elif not any(trial.status == "completed" for trial in trials):
+        problem = f"{revision} has no completed trial, so it has no result."
+    return _Launched(revision=str(revision), problem=problem, board=board)
+
+
+def _train(sweep: Sweep, context: Context, halt: Halt) -> Coordinator:
+    store, progress = context.store, context.progress
+    hubs = plan_hubs(sweep, context)
+    store.check_writable()
+    ready = {name: hub for name, hub in hubs.items() if isinstance(hub, HubRecord)}
+    for name in ready.keys() - sweep.stored_hubs.keys():
+        mark_as_latest(sweep.hubs[name], ready[name], store)
+    models = [sweep.run_config(config).model for config in sweep.examples]
+    for model in {model.pretrained_weights(): model for model in models}.values():
+        store_pretrained(model, store, sweep.path.parent)
+    with (
+        hold_lease(store, sweep.name, halt.request, progress.note),
+        open_backend(context.address, progress) as backend,
+    ):
+        allocate = cache(partial(backend.allocate, sweep.file.resources, store, sweep.smoke))
+        if len(ready) < len(hubs):
+            allocate()
+            backend.check_shared(store, context.data)
+            progress.accepted()
+        summaries = {name: built(hub, context, backend).summary for name, hub in hubs.items()}
+        stored = StoredSweep(sweep, store, summaries)
+        choice = choose_revision(stored)
+        if choice.is_new:  # nothing is stored for a cluster that cannot run it, and a finished one needs none
+            allocate()
+        progress.note(f"Sweep {choice.revision}: up to {counted(sweep.planned_trials, 'trial')}, in {store}")
+        coordinator = Coordinator(stored, choice, halt, progress)
+        if not coordinator.has_work():
+            progress.note("Nothing is left to train.")
+            coordinator.save_state(ended=True)
+            return coordinator
+        for summary in summaries.values():
+            require_shards(store, read_hub(store, summary.fingerprint), progress)
+        allocation = allocate()
+        progress.accepted()
+        with halt.gently():
+            coordinator.save_state()
+            backend.train(coordinator, allocation)
+            coordinator.save_state(ended=True)
+    return coordinator

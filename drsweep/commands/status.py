@@ -1,0 +1,95 @@
+"""`status` and `stop`: how each sweep of a store stands, and ending one that runs."""
+
+import os
+from collections import Counter
+
+from drsweep.commands.context import Place, name_in_file, store_of
+from drsweep.console import TerminalProgress
+from drsweep.metrics import higher_is_better
+from drsweep.store import Store
+from drsweep.store.base import PLAIN_NAME
+from drsweep.store.hubs import HubSummary
+from drsweep.store.leases import live_lease, stop_launcher
+from drsweep.store.sweeps import (
+    Revision,
+    find_revision,
+    launched_last,
+    lost_revisions,
+    revisions_of,
+    sweep_names,
+)
+
+
+def status(*, store: Place | None = None) -> list[dict[str, str]]:
+    """Return a row for each revision of each sweep in a store.
+
+    Args:
+        store: The folder or s3:// prefix that holds results.
+
+    Example:
+        pandas.DataFrame(drsweep.status(store="s3://bucket/lab"))
+    """
+    return _overview(store_of(store))
+
+
+def stop(sweep: Place, *, store: Place | None = None) -> bool:
+    """End a running sweep, and return whether it was running. Its runs keep their checkpoints.
+
+    Args:
+        sweep: A sweep's name or file.
+        store: The folder or s3:// prefix that holds results.
+
+    Example:
+        drsweep.stop("cct")
+    """
+    opened, name = store_of(store), name_in_file(os.fspath(sweep)).partition("@")[0]
+    if not (PLAIN_NAME.fullmatch(name) and (lease := live_lease(opened, name))):
+        find_revision(opened, name)
+        return False
+    TerminalProgress().note(f"Asking the launcher on {lease.host} to stop.")
+    stop_launcher(opened, name)
+    return True
+
+
+def _overview(store: Store) -> list[dict[str, str]]:
+    rows = []
+    for name in sweep_names(store):
+        revisions = revisions_of(store, name)
+        active = launched_last(revisions) if revisions and live_lease(store, name) else None
+        rows += [_describe(revision, is_active=revision is active) for revision in revisions]
+        for number in lost_revisions(store, name, revisions):
+            blank = dict.fromkeys(("trials", "best val", "launched", "hub"), "")
+            rows.append({"sweep": f"{name}@{number}", "state": "damaged: launch it again", **blank})
+    return rows
+
+
+def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
+    state, trials, objective = revision.state(), revision.trials(), revision.record.objectives[0]
+    phase: str = state.phase if state else "unknown" if trials else "not started"
+    if phase == "running" and not is_active:
+        phase = "interrupted"
+    counts = Counter(trial.status for trial in trials)
+    ended = len(trials) - counts["running"]
+    planned = (state.possible_trials or state.planned_trials * (phase != "finished")) if state else 0
+    begun = max((trial.number + 1 for trial in trials), default=0)
+    confirmed = {
+        row.trial for s in (state.studies if state else ()) if s.kind == "confirmation" for row in s.rows
+    }
+    contenders = [t for t in trials if t.number in confirmed and t.status == "completed"] or [
+        trial for trial in trials if trial.confirms is None
+    ]
+    scores = [score for trial in contenders if (score := trial.scores.get(objective)) is not None]
+    comparable = len({hub.summary.val_digest for hub in revision.record.hubs.values()}) == 1
+    best = (max if higher_is_better(objective) else min)(scores) if scores and comparable else None
+    return {
+        "sweep": str(revision),
+        "state": phase + (f", {counts['failed']} failed" if counts["failed"] else ""),
+        "trials": f"{ended}/{max(planned, begun)}",
+        "best val": "" if best is None else f"{objective} {best:.3f}",
+        "launched": f"{state.launched.astimezone():%Y-%m-%d %H:%M}" if state else "",
+        "hub": ", ".join(_hub_name(hub.summary) for hub in revision.record.hubs.values()),
+    }
+
+
+def _hub_name(hub: HubSummary) -> str:
+    return hub.name + (" (synthetic)" if hub.synthetic else "") + (" (leaky)" if hub.leaky else "")

@@ -1,1 +1,0 @@
-"""Everything that runs on Ray: joins hubs, training, search and the store."""

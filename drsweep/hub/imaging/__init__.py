@@ -1,0 +1,1 @@
+"""From a photo's bytes to pixels: decoding, finding the retina, recipe steps and stored variants."""

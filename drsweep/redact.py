@@ -1,0 +1,43 @@
+"""Taking paths out of configs, labels and error messages, as tables get passed around."""
+
+import re
+from typing import Any
+
+from drsweep.digest import digest
+
+# A slash alone makes no path: `w/o SE` is a label, and `timm/resnet50.a1_in1k` is a public model.
+_ROOTED = r"(?:[a-z0-9]+://|[a-z]:[\\/]|\\\\|(?:~|\.\.?)?/)[\w.]"
+_SUFFIX = r"\.(?:safetensors|pth?|bin|ckpt|npz|py|ya?ml|csv|xlsx?)\b"
+_PHOTO = r"\.(?:jpe?g|png|tiff?|bmp|webp|dcm)\b"
+_PATH = re.compile(
+    rf"(?<![^\s'\"`=:,(\[{{])(?:{_ROOTED}|[^\s'\"]*(?:[\\/][^\s'\"]*{_SUFFIX}|{_PHOTO}))", re.I
+)
+_PATH_IN_LABEL = re.compile(rf"{_PATH.pattern}.*?(?=, \w+: |\)\]|\)?$)", re.I)
+
+
+def config_without_paths(value: Any) -> Any:
+    """Each path becomes its file's name and a short digest, which keeps two `model.pt` apart."""
+    if isinstance(value, dict):
+        return {key: config_without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [config_without_paths(item) for item in value]
+    if isinstance(value, str) and (_PATH.match(value) or re.search(rf"[\\/].*{_SUFFIX}$", value)):
+        return _file_name(value)
+    return value
+
+
+def label_without_paths(label: str) -> str:
+    """A path ends with the label, or with its option in one like `timm (weights: /a/b.pt, head: mlp)`."""
+    return _PATH_IN_LABEL.sub(lambda path: _file_name(path[0]), label)
+
+
+def _file_name(path: str) -> str:
+    name = re.split(r"[\\/]", path.rstrip("\\/"))[-1]
+    return f"{name}#{digest(path)[:4]}"
+
+
+def reason_without_paths(reason: str) -> str:
+    """Its first line, up to the first path. A path may hold spaces, so its end cannot be known."""
+    line = reason.strip().partition("\n")[0][:300]
+    path = _PATH.search(line)
+    return line[: path.start()].rstrip("'\"`([{") + "(path left out)" if path else line

@@ -1,0 +1,1 @@
+"""From a store's records to ranked and compared trials."""

@@ -1,0 +1,155 @@
+"""From a store's records to ranked and compared tables."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from drsweep.errors import InputError
+from drsweep.metrics import COSTS, available_metrics
+from drsweep.redact import label_without_paths
+from drsweep.results.leaderboard.board import Effect, Leaderboard, Row, Table
+from drsweep.results.leaderboard.damage import find_losses
+from drsweep.results.leaderboard.entries import Entry, Split, SweepResults, comparable_groups, read_sweep
+from drsweep.results.leaderboard.external import add_external_scores
+from drsweep.results.leaderboard.ranking import rank
+from drsweep.results.leaderboard.switches import find_switches
+from drsweep.results.stats.comparisons import BootstrapComparer, judge
+from drsweep.store.sweeps import Revision, Study
+
+# Main effects read the predictions of every run, which --top is meant to spare a large sweep.
+MAX_RUNS_FOR_EFFECTS_UNDER_TOP = 1_000
+
+
+def build_leaderboard(
+    revisions: Sequence[Revision], *, test: bool = False, top: int | None = None, all_effects: bool = False
+) -> Leaderboard:
+    """One sweep gives a table for each of its studies. Several give one, ranked by the first's objective.
+
+    `top` changes no number. Unless `test` or `all_effects` is set, it spares a large grid its main effects.
+    """
+    sweeps = [read_sweep(revision) for revision in {str(each): each for each in revisions}.values()]
+    objectives = revisions[0].record.objectives
+    _check_objectives(revisions, objectives)
+    entries = [entry for sweep in sweeps for entry in sweep.entries.values()]
+    groups = [rank(group, objectives) for group in comparable_groups(entries)]
+    losses = [find_losses(sweep) for sweep in sweeps]
+    splits: tuple[Split, ...] = ("val", "test") if test else ("val",)
+    ranked = [entry for group in groups for entry in group]
+    whole = _tables(sweeps, groups, losses[0].trials)
+    board = cut(Leaderboard(sweeps, objectives, splits, ranked, whole, losses), top)
+    tables = board.tables
+    if len(sweeps) == 1 and revisions[0].record.strategy == "grid":
+        cells = [entry for entry in entries if entry.trial.confirms is None]
+        _add_effects([table for table in tables if table.kind == "ranking"], cells, test or all_effects)
+    for split in splits:
+        comparer = BootstrapComparer(objectives[0], split)
+        for table in tables:
+            _compare(table, comparer)
+    add_external_scores(tables, revisions, objectives[0])
+    return board
+
+
+def cut(board: Leaderboard, top: int | None) -> Leaderboard:
+    """Keep each table's `top` best rows, with its reference and its pick."""
+    if top is None:
+        return board
+    entries = [entry for group in comparable_groups(board.entries) for entry in group[:top]]
+    return replace(board, entries=entries, tables=[_cut(table, top, board.sweeps) for table in board.tables])
+
+
+def _check_objectives(revisions: Sequence[Revision], objectives: Sequence[str]) -> None:
+    for revision in revisions[1:]:
+        for hub in revision.record.hubs.values():
+            if missing := set(objectives) - {*available_metrics(hub.summary.classes), *COSTS}:
+                raise InputError(
+                    f"{revisions[0]} ranks by {min(missing)}, which the classes of {revision} do not have. "
+                    f"Name {revision} first, or ask for a leaderboard of each."
+                )
+
+
+def _tables(
+    sweeps: Sequence[SweepResults], groups: Sequence[Sequence[Entry]], lost: Collection[int]
+) -> list[Table]:
+    tables: list[Table] = []
+    labels: dict[Entry, str] = {}
+    for sweep in sweeps:
+        for study in sweep.studies:
+            if len(sweeps) == 1:
+                tables += _study_tables(sweep, study, lost)
+            elif study.kind != "ladder":  # whose labels mean nothing outside their study
+                labels |= _labels(sweep, study)
+    placed = {row.entry for table in tables for row in table.rows}
+    for group in groups:
+        for superseded, title in ((False, "Other trials" if placed else "Leaderboard"), (True, "The search")):
+            rest = [entry for entry in group if entry.superseded == superseded and entry not in placed]
+            if rest:
+                rows = [Row(entry, labels.get(entry)) for entry in rest]
+                tables.append(Table("ranking", title, rows, _leader(rest)))
+    return tables
+
+
+def _study_tables(sweep: SweepResults, study: Study, lost: Collection[int]) -> list[Table]:
+    labels = _labels(sweep, study)
+    tables = []
+    for group in comparable_groups(labels):
+        if study.kind == "confirmation":
+            group.sort(key=_place)
+        numbered: dict[int | None, Entry] = {entry.trial.number: entry for entry in group}
+        rows = [Row(entry, labels[entry]) for entry in group]
+        reference = numbered.get(study.reference)
+        is_elsewhere = reference is None and study.reference not in lost
+        if is_elsewhere or (reference and reference.trial.status in ("diverged", "infeasible")):
+            reference = _leader(group)  # the stated one will never have a score
+        tables.append(Table(study.kind, study.title, rows, reference, numbered.get(study.pick), study.pinned))
+    return tables
+
+
+def _labels(sweep: SweepResults, study: Study) -> dict[Entry, str]:
+    # The records of a running sweep are read one after the other, so a study may be ahead of its trials.
+    rows = [row for row in study.rows if row.trial in sweep.entries]
+    suffix = " again" if study.kind == "confirmation" else ""
+    return {sweep.entries[row.trial]: label_without_paths(row.label) + suffix for row in rows}
+
+
+def _place(entry: Entry) -> float:
+    return entry.rank or float("inf")
+
+
+def _leader(entries: Sequence[Entry]) -> Entry | None:
+    best = min(entries, key=_place)
+    return best if best.rank else None
+
+
+def _cut(table: Table, top: int, sweeps: Sequence[SweepResults]) -> Table:
+    order = {id(sweep.revision): index for index, sweep in enumerate(sweeps)}
+    entries = [row.entry for row in table.rows]
+    best = sorted(entries, key=lambda entry: (_place(entry), order[id(entry.revision)], entry.trial.number))
+    kept = {table.reference, table.pick, *best[:top]}
+    hidden = (*table.hidden, *(entry for entry in entries if entry not in kept))
+    return replace(table, rows=[row for row in table.rows if row.entry in kept], hidden=hidden)
+
+
+def _add_effects(tables: Sequence[Table], entries: Sequence[Entry], however_many: bool) -> None:
+    for table in tables:
+        photos = table.hubs[0].summary.val_digest
+        cells = [entry for entry in entries if entry.hub.val_digest == photos]
+        is_large = sum(len(cell.trial.runs) for cell in cells) > MAX_RUNS_FOR_EFFECTS_UNDER_TOP
+        table.effects_skipped = is_large and bool(table.hidden) and not however_many
+        if not table.effects_skipped:
+            table.effects = [Effect(switch) for switch in find_switches(cells)]
+
+
+def _compare(table: Table, comparer: BootstrapComparer) -> None:
+    split, reference = comparer.split, table.reference
+    shown, hidden = [row.entry for row in table.rows if row.entry.rank], [e for e in table.hidden if e.rank]
+    floor = comparer.seed_floor(shown + hidden)
+    found = comparer.differences(shown, hidden, reference, floor) if reference and reference.rank else {}
+    for row in table.rows:
+        row.profiles[split] = comparer.profile(row.entry)
+        if row.entry.rank:
+            row.estimates[split] = comparer.score(row.entry, floor)
+        if row.entry in found:
+            row.comparisons[split] = found[row.entry]
+    effects = [comparer.contrast(effect.switch.weights()) for effect in table.effects]
+    judged = judge(effects, comparer.metric) if split == "test" else effects
+    for effect, comparison in zip(table.effects, judged, strict=True):
+        effect.comparisons[split] = comparison

@@ -1,0 +1,1 @@
+"""Intervals, tests and verdicts. docs/statistics.md gives the methods."""

@@ -1,0 +1,1 @@
+"""A leaderboard as tables and notes for people to read."""

@@ -1,0 +1,1 @@
+"""A worker's side, without Ray: training one run, and writing its files."""

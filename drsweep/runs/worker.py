@@ -1,0 +1,123 @@
+"""Training one run: the same code alone, on each DDP worker, and under a debugger."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Literal, TypeVar, cast
+
+import torch
+import torch.distributed as dist
+
+from drsweep.config.parse import parse
+from drsweep.hub.folds import training_rows, with_validation_of
+from drsweep.hub.load import HubArrays, cache_folder, load_hub
+from drsweep.hub.photos import SPLITS
+from drsweep.plugins.loading import PLUGINS
+from drsweep.runs.attempt import Attempt
+from drsweep.runs.pretrained import local_pretrained
+from drsweep.runs.spec import Allocation, Outcome, Report, RunSpec
+from drsweep.store.hubs import SplitName, read_hub
+from drsweep.store.keys import run_key
+from drsweep.store.plugins import read_plugin
+from drsweep.store.runs import RunRecord, find_run, read_run_file
+from drsweep.training.config import RunConfig
+from drsweep.training.trainer import Data, Diverged, Infeasible, NotReproduced, Photos, Trainer
+
+T = TypeVar("T")
+_OUTCOMES: dict[type, Literal["infeasible", "diverged", "failed"]] = {
+    Infeasible: "infeasible",
+    Diverged: "diverged",
+    NotReproduced: "failed",
+}
+
+
+def train_alone(spec: RunSpec, allocation: Allocation, report: Report) -> Outcome:
+    return train(spec, allocation, report, torch.device("cuda" if allocation.gpus else "cpu"))
+
+
+def train(spec: RunSpec, allocation: Allocation, report: Report, device: torch.device) -> Outcome:
+    torch.set_num_threads(allocation.cpus)
+    if _on_rank_zero(lambda: find_run(spec.store, spec.run) is not None):
+        return Outcome("finished")  # by another sweep, since this run was queued
+    attempt = Attempt(spec, allocation, device, writes=_is_rank_zero())
+    try:
+        return _train(spec, attempt, report, device)
+    except (Infeasible, Diverged, NotReproduced) as error:
+        outcome = Outcome(_OUTCOMES[type(error)], str(error))
+        attempt.give_up(f"{outcome.kind}: {error}", keep_checkpoint=False)
+        return outcome
+    except Exception as error:
+        attempt.give_up(f"crashed: {error!r}", keep_checkpoint=True)
+        raise
+
+
+def load_splits(spec: RunSpec) -> dict[SplitName, HubArrays]:
+    hub = read_hub(spec.store, spec.hub)
+    splits = load_hub(spec.store, hub, spec.config["image_size"])
+    return splits if spec.fold is None else with_validation_of(spec.fold, hub, splits)
+
+
+def new_trainer(spec: RunSpec, splits: dict[SplitName, HubArrays], device: torch.device) -> Trainer:
+    store = spec.store
+    PLUGINS.provide(read_plugin(store, digest) for digest in spec.plugins)
+    config, hub = parse(RunConfig, spec.config), read_hub(store, spec.hub)
+    train, val, test = (
+        Photos(rows.images, rows.labels, rows.photo) for rows in map(splits.__getitem__, SPLITS)
+    )
+    if spec.fold is not None:
+        train = replace(train, usable=training_rows(spec.fold, hub))
+    features = cache_folder() / "features" / f"{spec.hub}-{config.image_size}px"
+    data = Data(train, val, test, hub.summary.classes, features)
+    pretrained = local_pretrained(store, spec.pretrained) if spec.pretrained else None
+    start = RunRecord.read(store, run_key(spec.init_from)) if spec.init_from else None
+    initial_weights = read_run_file(store, start, "weights.safetensors") if start else None
+    return Trainer(config, data, spec.seed, spec.objective, device, pretrained, initial_weights)
+
+
+def _train(spec: RunSpec, attempt: Attempt, report: Report, device: torch.device) -> Outcome:
+    splits = load_splits(spec)
+    trainer = new_trainer(spec, splits, device)
+    _resume(trainer, attempt)
+
+    def may_go_on() -> bool:
+        return report(spec.run, [epoch.val[spec.objective] for epoch in trainer.history])
+
+    # A run that another sweep pruned may be pruned again where it stands, at no cost.
+    going_on = not trainer.history or _on_rank_zero(may_go_on)
+    while going_on and not trainer.finished:
+        attempt.add_epoch(trainer.run_epoch())
+        going_on = _on_rank_zero(may_go_on)
+        if not trainer.finished and (not going_on or attempt.is_due):
+            attempt.save(trainer.checkpoint)
+    if not trainer.finished:
+        return Outcome("stopped")
+    result = trainer.result()
+    trainer.verify(result)
+    attempt.finish(result, trainer.cost, splits)
+    return Outcome("finished")
+
+
+def _resume(trainer: Trainer, attempt: Attempt) -> None:
+    """Restores the newest checkpoint that is sound. Without one, the run starts from its beginning."""
+    for key in _on_rank_zero(attempt.checkpoints):
+        if (checkpoint := _on_rank_zero(partial(attempt.read_checkpoint, key))) is None:
+            continue
+        try:
+            trainer.restore(checkpoint, _on_rank_zero(attempt.earlier_workers))
+        except ValueError as error:
+            attempt.log(f"not going on from {key}, as {error}")
+        else:
+            attempt.resumed(trainer.history)
+            return
+
+
+def _is_rank_zero() -> bool:
+    return not dist.is_initialized() or dist.get_rank() == 0
+
+
+def _on_rank_zero(decide: Callable[[], T]) -> T:
+    """All workers get the first one's answer, so that they stay in step."""
+    answer = [decide() if _is_rank_zero() else None]
+    if dist.is_initialized():
+        dist.broadcast_object_list(answer)
+    return cast(T, answer[0])

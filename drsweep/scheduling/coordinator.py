@@ -1,0 +1,207 @@
+"""One launch of a revision: hands out runs, hears back from them, and reports where it stands."""
+
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from drsweep.config.shareable import shareable_command, shareable_document
+from drsweep.dotted import settings_text, varying
+from drsweep.progress import Progress, RunStatus, SweepStatus
+from drsweep.runs.spec import Curve, Outcome, RunSpec
+from drsweep.scheduling.halt import Halt
+from drsweep.scheduling.identity import StoredSweep
+from drsweep.scheduling.revisions import RevisionChoice
+from drsweep.scheduling.scheduler import TrialScheduler
+from drsweep.search.tpe import Optuna
+from drsweep.store.records import now
+from drsweep.store.runs import run_name
+from drsweep.store.sweeps import SweepState, Trial
+
+MAX_LOSSES = 3
+"""A run whose workers go away this often, without gaining an epoch in between, has failed."""
+
+
+@dataclass
+class _Running:
+    spec: RunSpec
+    curve: Curve = ()
+
+
+class Coordinator:
+    """Tune's thread and the one that hears the workers both call it."""
+
+    def __init__(self, stored: StoredSweep, choice: RevisionChoice, halt: Halt, progress: Progress) -> None:
+        revision = choice.open()
+        for text in choice.notes:
+            progress.note(text)
+        for key in revision.mend():
+            progress.note(f"{key} was lost or damaged, and is restored from its spare copy.")
+        self.revision, self.halt = revision, halt
+        self._sweep, self._progress = stored.sweep, progress
+        self._axes = varying(self._sweep.examples)
+        self._lock = threading.RLock()
+        self._running: dict[str, _Running] = {}
+        self._losses: Counter[tuple[str, int]] = Counter()  # by run and the epoch that it had reached
+        self._furthest: Counter[str] = Counter()
+        self._started = self._state_saved = time.monotonic()
+        self._first_epoch: float | None = None
+        self._trials_trained = 0
+        self._has_spare = False
+        for plugin in stored.plugins:
+            plugin.save(stored.store)
+        earlier = revision.state()
+        self._earlier_seconds = earlier.seconds if earlier else 0
+        self._state = SweepState(
+            launched=now(),
+            command=shareable_command(self._sweep),
+            file=shareable_document(self._sweep),
+            planned_trials=self._sweep.planned_trials,
+            possible_trials=self._possible_trials(),
+            phase="running",
+        )
+        self._scheduler = TrialScheduler(stored, revision, choice.trials, self._announce, progress.note)
+
+    @property
+    def trials(self) -> list[Trial]:
+        return self._scheduler.trials
+
+    @property
+    def prunes(self) -> bool:
+        return self._sweep.strategy.prunes(self._sweep.space)
+
+    def has_work(self) -> bool:
+        spec = self._scheduler.next_run(self._may_search())
+        if spec:
+            self._scheduler.put_back(spec)
+        return spec is not None
+
+    def is_idle(self) -> bool:
+        return not self._running
+
+    def is_training(self) -> bool:
+        """Whether some run has an epoch that is worth saving."""
+        with self._lock:
+            return any(state.curve for state in self._running.values())
+
+    def next_run(self) -> RunSpec | None:
+        with self._lock:
+            spec = None if self.halt.reason else self._scheduler.next_run(self._may_search())
+            if spec:
+                self._running[spec.run] = _Running(spec)
+                self._save_state_now_and_then()
+            return spec
+
+    def on_epoch(self, run: str, curve: Curve) -> bool:
+        """Whether the run should go on."""
+        with self._lock:
+            if run not in self._running:
+                return False
+            self._first_epoch = self._first_epoch or time.monotonic()
+            self._running[run].curve = curve
+            self._furthest[run] = max(self._furthest[run], len(curve))
+            self._scheduler.record_curve(run, curve)
+            self._save_state_now_and_then()
+            return self._scheduler.is_needed(run) and not self.halt.reason
+
+    def on_end(self, run: str, outcome: Outcome) -> None:
+        with self._lock:
+            spec = self._running.pop(run).spec
+            if outcome.kind == "lost":
+                self._losses[run, self._furthest[run]] += 1
+                if self.halt.reason or self._losses[run, self._furthest[run]] < MAX_LOSSES:
+                    self._progress.note(
+                        f"{spec.title} lost its worker, and goes on from its last checkpoint."
+                    )
+                    self._scheduler.put_back(spec)
+                    return
+            self._scheduler.record_outcome(spec, outcome)
+
+    def save_state(self, ended: bool = False) -> None:
+        with self._lock:
+            update = {
+                "phase": self._last_phase() if ended else "running",
+                "seconds": self._seconds(),
+                "trial_count": len(self.trials),
+                "studies": tuple(self._scheduler.tables()),
+            }
+            self.revision.save_state(self._state.model_copy(update=update), ended or not self._has_spare)
+            self._has_spare = True
+            self._state_saved = time.monotonic()
+
+    def show_status(self) -> None:
+        with self._lock:
+            space, planned = self._sweep.space, max(self._state.planned_trials, len(self.trials))
+            ended = sum(trial.status != "running" for trial in self.trials)
+            running = [
+                RunStatus(
+                    trial.number,
+                    run_name(state.spec.seed, state.spec.fold),
+                    len(state.curve),
+                    trial.config["epochs"],
+                    self._best(state.curve),
+                    settings_text(trial.config, self._axes),
+                )
+                for run, state in self._running.items()
+                for trial in self._scheduler.trials_of(run)[:1]
+            ]
+            best = next(iter(space.ranked(self.trials)), None)
+            left = self._seconds_left(planned - ended)
+        title, objective = str(self.revision), space.objectives[0]
+        leader = (best.number, best.scores[objective]) if best else None
+        self._progress.sweep(SweepStatus(title, objective, ended, planned, running, leader, left))
+
+    def _last_phase(self) -> str:
+        if self.halt.reason or any(trial.status == "running" for trial in self.trials):
+            return "stopped"
+        return (
+            "out of time" if not self._may_search() and self._scheduler.has_more_to_search() else "finished"
+        )
+
+    def _possible_trials(self) -> int | None:
+        size = self._sweep.strategy.size(self._sweep.space)
+        return (
+            size if size > self._sweep.trial_limit and not isinstance(self._sweep.strategy, Optuna) else None
+        )
+
+    def _best(self, curve: Curve) -> float | None:
+        return max(
+            (score for score in curve if score is not None), key=self._sweep.space.signed, default=None
+        )
+
+    def _seconds_left(self, trials_left: int) -> float | None:
+        under_way = sum(
+            self._furthest[run] / trial.config["epochs"] / len(trial.runs)
+            for trial in self.trials
+            if trial.status == "running"
+            for run in trial.runs
+        )
+        done = self._trials_trained + under_way
+        if self._first_epoch is None or done < 0.5:
+            return None
+        at_this_pace = (time.monotonic() - self._first_epoch) / done * (trials_left - under_way)
+        return max(0, min(at_this_pace, self._sweep.strategy.max_seconds - self._seconds()))
+
+    def _seconds(self) -> float:
+        return self._earlier_seconds + time.monotonic() - self._started
+
+    def _may_search(self) -> bool:
+        return self._seconds() < self._sweep.strategy.max_seconds
+
+    def _save_state_now_and_then(self) -> None:
+        if time.monotonic() - self._state_saved > 3:
+            self.save_state()
+
+    def _announce(self, trial: Trial) -> None:
+        trained = any(run in self._furthest for run in trial.runs)
+        self._trials_trained += trained
+        objective = self._sweep.space.objectives[0]
+        if trial.status == "completed":
+            score = trial.scores[objective]
+            detail = f": val {objective} {'undefined' if score is None else f'{score:.3f}'}"
+            detail += "" if trained else " (from the store)"
+        elif trial.status == "pruned":
+            detail = f" after epoch {len(trial.curve)}"
+        else:
+            detail = f": {(trial.reason or '').partition(chr(10))[0]}"
+        self._progress.note(f"Trial {trial.number} {trial.status}{detail}")

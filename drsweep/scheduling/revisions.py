@@ -1,0 +1,143 @@
+"""Finding the stored revision that a launch goes on with, or starting the next."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+
+from drsweep.config.shareable import shareable_document
+from drsweep.errors import InputError
+from drsweep.options import Json
+from drsweep.runs.lineage import name_of_run, without_revision
+from drsweep.scheduling.identity import StoredSweep
+from drsweep.scheduling.upgrade import wrongly_pruned
+from drsweep.search.axes import value_at
+from drsweep.store.sweeps import (
+    Revision,
+    Trial,
+    by_launch,
+    create_revision,
+    lost_revisions,
+    next_revision,
+    revisions_of,
+)
+
+_REFERENCES = ("model.weights", "init_from")  # what they lead to is in the revision, and their text is not
+
+
+@dataclass(frozen=True)
+class RevisionChoice:
+    """The revision that a sweep belongs to. Finding it writes nothing."""
+
+    revision: Revision
+    trials: list[Trial]
+    """Its stored trials, with their configs spelled as the sweep would now propose them."""
+    is_new: bool
+    notes: list[str]
+    """What the user should know about it."""
+
+    def open(self) -> Revision:
+        """Stores the revision's record, if the store lacks it."""
+        store, record = self.revision.store, self.revision.record
+        if any(each.record == record for each in revisions_of(store, record.name)):
+            return self.revision
+        return create_revision(store, record, record.revision)
+
+
+def choose_revision(stored: StoredSweep) -> RevisionChoice:
+    """A revision goes on only if each of its trials would still be given the runs that it has."""
+    store, wanted = stored.store, stored.record()
+    earlier = by_launch(revisions_of(store, wanted.name))
+    _check_same_sources(stored, earlier)
+    notes = [f"init_from {bare} is {pinned}." for bare, pinned in stored.pinned_sources().items()]
+    for revision in _candidates(stored, earlier):
+        if (trials := _respelled(stored, revision)) is not None:
+            return RevisionChoice(revision, trials, False, notes)
+    notes += stored.upgrade.describe(earlier[0]) if earlier else []
+    record = wanted.model_copy(update={"revision": next_revision(store, wanted.name)})
+    return RevisionChoice(Revision(store, record), [], True, notes)
+
+
+def _check_same_sources(stored: StoredSweep, earlier: list[Revision]) -> None:
+    """Refuses an `init_from` without a revision that now means other weights than at the last launch."""
+    for bare, pinned in stored.pinned_sources().items():
+        for revision in earlier:
+            if used := {each for trial in revision.trials() if (each := _start_of(stored, trial, bare))}:
+                if not any(stored.source(bare).run_for(seed).id == run for run, seed in used):
+                    raise InputError(
+                        f"{stored.sweep.path}: init_from {bare} meant "
+                        f"{name_of_run(stored.store, bare, min(used)[0])} in {revision}, and would now mean "
+                        f"{pinned}, which has other weights. Write one of those two in its place."
+                    )
+                break
+
+
+def _start_of(stored: StoredSweep, trial: Trial, bare: str) -> tuple[str, int] | None:
+    """The run that the trial's first run started from, and its seed, if that is of the source `bare`."""
+    text = trial.config.get("init_from")
+    if not text or not trial.runs or without_revision(text) != bare:
+        return None
+    run = stored.finished(trial.runs[0])
+    if run and run.init_from:
+        return run.init_from, run.seed
+    return (stored.source(text).run_for(trial.seeds[0]).id, trial.seeds[0]) if "@" in text else None
+
+
+def _candidates(stored: StoredSweep, earlier: list[Revision]) -> Iterator[Revision]:
+    wanted = stored.record()
+    for revision in earlier:
+        if revision.record.digest == wanted.digest and revision.record.rows in (None, wanted.rows):
+            yield revision
+    for number, state in lost_revisions(stored.store, wanted.name, earlier).items():
+        if _without_budget(state.file) == _without_budget(shareable_document(stored.sweep)):
+            yield Revision(stored.store, wanted.model_copy(update={"revision": number}))
+
+
+def _without_budget(file: Json) -> Json:
+    search = {**(file.get("search") or {}), "trials": None, "max_time": None, "confirm": None}
+    return {**file, "search": search, "resources": None}
+
+
+def _respelled(stored: StoredSweep, revision: Revision) -> list[Trial] | None:
+    """The revision's trials in today's spelling, or None if one of them no longer means its runs."""
+    trials = revision.trials()
+    if wrongly_pruned(trials):
+        return None
+    stored.look_up(run for trial in trials for run in trial.runs)
+    references = {
+        key: {text for config in stored.sweep.examples if isinstance(text := value_at(config, key), str)}
+        for key in _REFERENCES
+    }
+    respelled = []
+    for trial in trials:
+        spellings = _spellings(stored, trial, references)
+        config = next((config for config in spellings if _gives_its_runs(stored, config, trial)), None)
+        if config is None:
+            return None
+        respelled.append(trial.model_copy(update={"config": config}))
+    return respelled
+
+
+def _spellings(stored: StoredSweep, trial: Trial, references: dict[str, set[str]]) -> Iterator[Json]:
+    """A hub may have been renamed, weights moved or named another way, and options added by an upgrade."""
+    space = stored.sweep.space
+    names = [name for name, hub in stored.hubs.items() if hub.fingerprint == trial.hub]
+    if (own := stored.sweep.hub_of(trial.config)) in stored.hubs:
+        names = [own]
+    for name in names[:1]:
+        config = space.change(stored.sweep.on_hub(trial.config, name), {})
+        stale = {
+            key: texts
+            for key, texts in references.items()
+            if isinstance(text := value_at(config, key), str) and text not in texts
+        }
+        for values in product(*map(sorted, stale.values())):
+            yield space.change(config, dict(zip(stale, values, strict=True))) if stale else config
+
+
+def _gives_its_runs(stored: StoredSweep, config: Json, trial: Trial) -> bool:
+    if not trial.runs:  # its options do not go together
+        return True
+    with suppress(InputError):
+        return tuple(spec.run for spec in stored.runs_of(config, trial.seeds)) == trial.runs
+    return False

@@ -1,0 +1,1 @@
+from tests.sweeps import begin, notes, store, tiny_hub_files  # noqa: F401
