@@ -1,5 +1,6 @@
 """Paths as users type them, and writing a file so that nobody sees half of it."""
 
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -15,12 +16,22 @@ def expanded(path: str | PathLike[str]) -> Path:
         return Path(path)
 
 
+UNFINISHED = ".unfinished-"
+"""How the name of a file begins while it is being written."""
+
+
 @contextmanager
-def replacing(path: Path, staged: Path) -> Iterator[BinaryIO]:
-    """Writes to `staged`, which no other writer may be using, and moves it to `path` once it is whole."""
+def replacing(path: Path, exclusive: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that appears at `path` only once it is whole.
+
+    With `exclusive`, raise FileExistsError instead of replacing one that is there.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(UNFINISHED + uuid.uuid4().hex)
     try:
         with staged.open("wb") as file:
             yield file
-        staged.replace(path)
+        # Unlike an exclusive open, a link makes the file appear with its whole content.
+        path.hardlink_to(staged) if exclusive else staged.replace(path)
     finally:
         staged.unlink(missing_ok=True)

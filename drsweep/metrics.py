@@ -5,6 +5,7 @@ undefined (precision, when the class is never predicted), it counts with the wor
 a class never pays.
 """
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from statistics import fmean
@@ -51,8 +52,14 @@ def available_metrics(classes: Classes) -> tuple[str, ...]:
     )
 
 
-def higher_is_better(name: str) -> bool:
-    return name not in COSTS and name.partition("_")[0] not in _ERROR_RATES
+def direction(name: str) -> int:
+    """Return 1 for a metric of which more is better, and -1 for a cost or an error rate."""
+    return -1 if name in COSTS or name.partition("_")[0] in _ERROR_RATES else 1
+
+
+def signed(name: str, value: float | None) -> float:
+    """Return a metric's value so that more is better. An undefined one is worse than any other."""
+    return -math.inf if value is None else direction(name) * value
 
 
 def score(
@@ -202,7 +209,7 @@ def _class_rates(name: str, confusions: Floats) -> Floats:
 
 
 def _macro(name: str, rates: Floats, occurs: NDArray[np.bool_]) -> Floats:
-    counted = np.nan_to_num(rates, nan=0.0 if higher_is_better(name) else 1.0)
+    counted = np.nan_to_num(rates, nan=0.0 if direction(name) > 0 else 1.0)
     defined = (occurs & ~np.isnan(rates)).any(1)
     return np.where(defined, (counted * occurs).sum(1) / occurs.sum(1), np.nan)
 

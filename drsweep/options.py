@@ -8,9 +8,30 @@ import dataclasses
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NotRequired, TypedDict, TypeVar
 
 Json = dict[str, Any]
+"""A JSON object whose keys are not known here: a file as it was read, or a component's options."""
+Changes = dict[str, Any]
+"""Values by dotted key, as in `{"optimizer.lr": 0.01}`."""
+
+
+class Config(TypedDict):
+    """The keys of a resolved config that code reads by name. It also holds every other option of a run."""
+
+    hub: NotRequired[str | Json]
+    """A trial's hub: its name, or a block with the keys that the sweep varies. A run's config has none."""
+    epochs: int
+    image_size: int
+    batch_size: int
+    micro_batch: int | None
+    init_from: str | None
+    model: Json
+    optimizer: Json
+    schedule: Json
+    loss: Json
+
+
 T = TypeVar("T")
 C = TypeVar("C", bound="Component")
 

@@ -153,11 +153,9 @@ def _files_in(folder: Path) -> list[Path] | None:
 
 @contextmanager
 def _staged(target: Path) -> Iterator[BinaryIO]:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    staged = target.with_name(f".drsweep-{os.getpid()}-{digest(target.name)}")
-    with replacing(target, staged) as file:
+    with replacing(target) as file:
         if target.exists():  # its owner may have closed it to others, as it can hold patient ids
-            shutil.copymode(target, staged)
+            shutil.copymode(target, file.name)
         yield file
 
 

@@ -1,4 +1,5 @@
 import json
+import time
 from dataclasses import dataclass, field
 
 import pytest
@@ -96,3 +97,37 @@ def begin(store, tmp_path, notes):
         return Launch(Coordinator(stored, choose_revision(stored), Halt(), progress))
 
     return begin
+
+
+STALLING = """\
+import time
+from dataclasses import dataclass
+from drsweep.plugin import Schedule, option, register
+
+@register("stalling")
+@dataclass(frozen=True)
+class Stalling(Schedule):
+    hangs: bool = option(False, "Make a checkpoint due in epoch 2, and never end epoch 3.", in_identity=False)
+
+    def decay(self, epoch, epochs, losses):
+        if self.hangs and epoch in (1, 2):
+            time.sleep(2.1 if epoch == 1 else 600)
+        return 1.0
+"""
+
+
+def stalling(folder, hangs):
+    """The keys of a sweep whose one run stands still in its third epoch, however fast the machine is."""
+    (folder / "stalling.py").write_text(STALLING)
+    return {
+        "base": {"epochs": 4, "schedule": {"name": "stalling", "hangs": hangs}},
+        "plugins": ["stalling.py"],
+    }
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not come to pass"
+        time.sleep(0.2)
+    return result

@@ -12,7 +12,7 @@ from drsweep.store import Store, open_store
 from drsweep.store.sweeps import Revision, find_revision, launched_last, revisions_of, sweep_names
 
 Place = str | os.PathLike[str]
-Changes = Mapping[str, object] | Sequence[str] | None
+Overrides = Mapping[str, object] | Sequence[str] | None
 """Dotted keys and their values, or `KEY=VALUE` texts as `--set` takes them."""
 
 
@@ -44,7 +44,7 @@ def store_of(store: Place | None) -> Store:
     return open_store(os.fspath(store or os.environ.get("DRSWEEP_STORE") or "drsweep-store"))
 
 
-def assignments(changes: Changes) -> tuple[str, ...]:
+def assignments(changes: Overrides) -> tuple[str, ...]:
     if isinstance(changes, Mapping):
         return tuple(f"{key}={json.dumps(value, default=os.fspath)}" for key, value in changes.items())
     return (changes,) if isinstance(changes, str) else tuple(changes or ())

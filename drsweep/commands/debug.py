@@ -8,7 +8,7 @@ from drsweep.commands.prepare import built, plan_hubs
 from drsweep.config.parse import OptionError
 from drsweep.config.sweep import Sweep
 from drsweep.errors import InputError
-from drsweep.options import Json
+from drsweep.options import Config
 from drsweep.runs.attempt import epoch_line
 from drsweep.runs.worker import load_splits, new_trainer
 from drsweep.scheduling.identity import StoredSweep
@@ -42,7 +42,7 @@ def debug_trial(sweep: Sweep, number: int, context: Context) -> None:
     progress.note(f"It finished. The best epoch is {trainer.result().best_epoch}.")
 
 
-def _what_to_run(sweep: Sweep, number: int, store: Store) -> tuple[Json, tuple[int, ...], int]:
+def _what_to_run(sweep: Sweep, number: int, store: Store) -> tuple[Config, tuple[int, ...], int]:
     """The config, the seeds, and which of the runs: the first that has not finished.
 
     The trial is that of the last launch, since adding a breakpoint to a plug-in would start a new revision.

@@ -5,7 +5,7 @@ from drsweep.config.parse import OptionError
 from drsweep.config.sweep import Sweep
 from drsweep.dotted import flatten, varying
 from drsweep.hub.plan import HubPlan, MissingDatasets, plan_hub
-from drsweep.options import Json
+from drsweep.options import Config
 from drsweep.plugins.history import describe_edits
 from drsweep.runs.pretrained import stored_pretrained
 from drsweep.scheduling.identity import StoredSweep
@@ -74,7 +74,7 @@ def _edited_plugins(sweep: Sweep, revisions: list[Revision]) -> Plan:
     return [("plug-in", sentence) for sentence in edits]
 
 
-def _runs_of(stored: StoredSweep, config: Json) -> set[str]:
+def _runs_of(stored: StoredSweep, config: Config) -> set[str]:
     try:
         return {spec.run for spec in stored.runs_of(config, stored.sweep.space.seeds)}
     except OptionError:

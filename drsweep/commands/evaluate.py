@@ -6,7 +6,7 @@ from functools import partial
 
 from drsweep.backends import open_backend
 from drsweep.classes import DR_GRADES
-from drsweep.commands.context import Changes, Context, Place, assignments, context_of, find_sweep
+from drsweep.commands.context import Context, Overrides, Place, assignments, context_of, find_sweep
 from drsweep.commands.dispatch import run_or_submit
 from drsweep.commands.prepare import built
 from drsweep.config.hub_file import HubFile, open_hub
@@ -22,7 +22,7 @@ from drsweep.hub.recipes import as_built
 from drsweep.hub.spec import HubSpec, Split
 from drsweep.progress import Progress
 from drsweep.results.leaderboard.board import Leaderboard
-from drsweep.results.leaderboard.build import build_leaderboard, cut
+from drsweep.results.leaderboard.build import build_leaderboard, cut, rank_trials
 from drsweep.runs.lineage import hubs_trained_on
 from drsweep.runs.scoring import score_run
 from drsweep.store import Store
@@ -41,7 +41,7 @@ def evaluate(
     data: Place | None = None,
     store: Place | None = None,
     address: str | None = None,
-    set: Changes = None,
+    set: Overrides = None,
 ) -> Leaderboard:
     """Score a sweep's finished runs on another dataset, and return its leaderboard with those scores.
 
@@ -70,7 +70,7 @@ def evaluate(
 def _evaluate(context: Context, sweep: str, other: HubFile, top: int | None) -> None:
     store, progress = context.store, context.progress
     revision = find_revision(store, sweep)
-    board = build_leaderboard([revision])
+    board = rank_trials([revision])
     runs = _finished_runs(cut(board, top))
     if not runs:
         raise InputError(f"{revision} has no completed trial to score. Launch it first.")

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field, InstanceOf
 
 from drsweep.backends import INLINE, open_backend
-from drsweep.commands.context import Changes, Context, Place, assignments, context_of
+from drsweep.commands.context import Context, Overrides, Place, assignments, context_of
 from drsweep.commands.debug import debug_trial
 from drsweep.commands.dispatch import run_or_submit
 from drsweep.commands.dry_run import Plan, describe_launch
@@ -58,7 +58,7 @@ def launch(
     store: Place | None = None,
     address: str | None = None,
     name: str | None = None,
-    set: Changes = None,
+    set: Overrides = None,
     dry_run: bool = False,
     smoke: bool = False,
     detach: bool = False,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from drsweep.backends import open_backend
 from drsweep.backends.base import Backend
-from drsweep.commands.context import Changes, Context, Place, assignments, context_of
+from drsweep.commands.context import Context, Overrides, Place, assignments, context_of
 from drsweep.commands.dispatch import run_or_submit
 from drsweep.config.hub_file import HubFile, open_hub
 from drsweep.console import TerminalProgress
@@ -33,7 +33,7 @@ def prepare(
     store: Place | None = None,
     data: Place | None = None,
     address: str | None = None,
-    set: Changes = None,
+    set: Overrides = None,
     dry_run: bool = False,
 ) -> Prepared | HubPlan | None:
     """Build a hub: deduplicate, split, preprocess and augment its photos.

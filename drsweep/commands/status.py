@@ -5,7 +5,8 @@ from collections import Counter
 
 from drsweep.commands.context import Place, name_in_file, store_of
 from drsweep.console import TerminalProgress
-from drsweep.metrics import higher_is_better
+from drsweep.results.leaderboard.board import winners
+from drsweep.results.leaderboard.build import rank_trials
 from drsweep.store import Store
 from drsweep.store.base import PLAIN_NAME
 from drsweep.store.hubs import HubSummary
@@ -64,7 +65,8 @@ def _overview(store: Store) -> list[dict[str, str]]:
 
 
 def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
-    state, trials, objective = revision.state(), revision.trials(), revision.record.objectives[0]
+    board = rank_trials([revision])
+    state, trials, objective = board.sweeps[0].state, revision.trials(), board.metric
     phase: str = state.phase if state else "unknown" if trials else "not started"
     if phase == "running" and not is_active:
         phase = "interrupted"
@@ -72,15 +74,8 @@ def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
     ended = len(trials) - counts["running"]
     planned = (state.possible_trials or state.planned_trials * (phase != "finished")) if state else 0
     begun = max((trial.number + 1 for trial in trials), default=0)
-    confirmed = {
-        row.trial for s in (state.studies if state else ()) if s.kind == "confirmation" for row in s.rows
-    }
-    contenders = [t for t in trials if t.number in confirmed and t.status == "completed"] or [
-        trial for trial in trials if trial.confirms is None
-    ]
-    scores = [score for trial in contenders if (score := trial.scores.get(objective)) is not None]
-    comparable = len({hub.summary.val_digest for hub in revision.record.hubs.values()}) == 1
-    best = (max if higher_is_better(objective) else min)(scores) if scores and comparable else None
+    leaders = winners(board.entries, board.tables)
+    best = leaders[0].objective(objective) if len(leaders) == 1 else None
     return {
         "sweep": str(revision),
         "state": phase + (f", {counts['failed']} failed" if counts["failed"] else ""),

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from drsweep.classes import DR_GRADES
 from drsweep.config.bundled import bundled_files
-from drsweep.config.overrides import apply_overrides, read_assignment
+from drsweep.config.changes import apply_overrides, read_assignment
 from drsweep.config.parse import parse, shown
 from drsweep.config.yaml_file import FINGERPRINT, as_yaml, read_mapping
 from drsweep.errors import InputError, located, suggest

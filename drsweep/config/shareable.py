@@ -8,9 +8,9 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from drsweep.config.bundled import bundled_files
+from drsweep.config.changes import read_assignment
 from drsweep.config.hub_axes import changes_hub
 from drsweep.config.hub_file import load_hub_file, locate_hub
-from drsweep.config.overrides import read_assignment
 from drsweep.config.sweep import Request, Sweep
 from drsweep.config.yaml_file import read_mapping
 from drsweep.files import expanded

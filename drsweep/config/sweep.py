@@ -1,23 +1,23 @@
 """A sweep, checked from end to end before any data is touched."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, cast
 
 from drsweep.config.bundled import find_file
-from drsweep.config.changes import with_changes
+from drsweep.config.changes import read_assignment, with_changes
 from drsweep.config.hub_axes import HubChoices, changes_hub, check_no_hub_range, hub_changes_of, hub_keys_of
 from drsweep.config.hub_file import locate_hub
-from drsweep.config.overrides import read_assignment
 from drsweep.config.parse import OptionError, fields_of, parse
 from drsweep.config.smoke import SMOKE_TRIALS, miniature
 from drsweep.config.sweep_file import parse_sweep_document, read_sweep_document
 from drsweep.errors import InputError, located, suggest
 from drsweep.hub.spec import HubSpec
 from drsweep.metrics import COSTS, available_metrics
-from drsweep.options import Json, limits_of, resolved
+from drsweep.options import Changes, Config, Json, limits_of, resolved
 from drsweep.plugins.check import check_plugins
 from drsweep.plugins.discovery import Discovery
 from drsweep.search.axes import label, parse_axes
@@ -136,12 +136,12 @@ class Sweep:
         """The text of the hub file of each folder that was named as a hub."""
         return self._choices.inferred_files
 
-    def hub_of(self, config: Json) -> str:
+    def hub_of(self, config: Config) -> str:
         """The config's key in `hubs`. A trial of an earlier launch may give one that is not there."""
         titles = (title for title, entry in self._hub_entries.items() if entry == config["hub"])
         return next(titles, label(config["hub"]))
 
-    def on_hub(self, config: Json, name: str) -> Json:
+    def on_hub(self, config: Config, name: str) -> Config:
         """The config, moved to the hub of that key in `hubs`."""
         return {**config, "hub": self._hub_entries[name]}
 
@@ -159,7 +159,7 @@ class Sweep:
         confirm = self.strategy.confirm
         return self.search_trials + (min(confirm.top, self.search_trials) if confirm else 0)
 
-    def run_config(self, config: Json) -> RunConfig:
+    def run_config(self, config: Mapping[str, Any]) -> RunConfig:
         """Raises OptionError for values that are each allowed, but do not go together."""
         run_config = parse(RunConfig, {key: value for key, value in config.items() if key != "hub"})
         try:
@@ -168,16 +168,16 @@ class Sweep:
             raise OptionError("", str(error)) from None
         return miniature(run_config) if self.smoke else run_config
 
-    def resolve(self, config: Json) -> Json:
-        return {"hub": config["hub"], **resolved(self.run_config(config))}
+    def resolve(self, config: Mapping[str, Any]) -> Config:
+        return cast(Config, {"hub": config["hub"], **resolved(self.run_config(config))})
 
-    def change(self, config: Json, changes: Json) -> Json:
+    def change(self, config: Config, changes: Changes) -> Config:
         changed = self._with_changes(config, changes)
         with suppress(OptionError):  # it stays as it is, and its trial is recorded as infeasible
             return self.resolve(changed)
-        return changed
+        return cast(Config, changed)
 
-    def _with_changes(self, config: Json, changes: Json) -> Json:
+    def _with_changes(self, config: Config, changes: Changes) -> Json:
         on_hub = {key: value for key, value in changes.items() if changes_hub(key)}
         others = {key: value for key, value in changes.items() if key not in on_hub}
         hub = self._choices.changed(config["hub"], on_hub) if on_hub else config["hub"]
@@ -201,7 +201,7 @@ class Sweep:
             if not any(map(changes_hub, changes)):
                 yield Example(place, start | changes)
 
-    def _checked(self, base: Json, unchecked: Iterable[Example]) -> list[Json]:
+    def _checked(self, base: Config, unchecked: Iterable[Example]) -> list[Config]:
         examples = []
         for place, changes in unchecked:
             with located(place):

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from drsweep.config.changes import with_changes
-from drsweep.config.overrides import apply_overrides, read_assignment
+from drsweep.config.changes import apply_overrides, read_assignment, with_changes
 from drsweep.config.parse import OptionError, parse
 from drsweep.config.yaml_file import read_mapping
 from drsweep.errors import InputError, located

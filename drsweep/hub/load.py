@@ -6,10 +6,8 @@ import json
 import os
 import zlib
 from collections import defaultdict
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from filelock import FileLock
@@ -124,7 +122,7 @@ def _derive(store: Store, record: HubRecord, size: int, folder: Path) -> None:
         shards = [shard for shard in record.shards if shard.split == split]
         columns: dict[str, list[object]] = defaultdict(list)
         # Plain writes and not a memory map, which answers a full disk by killing the process.
-        with _replacing(folder / f"{split}-images.npy") as file:
+        with replacing(folder / f"{split}-images.npy") as file:
             shape = (sum(shard.rows for shard in shards), size, size, 3)
             header = io.BytesIO()
             np.lib.format.write_array_header_1_0(
@@ -177,10 +175,5 @@ def _stored_shard(store: Store, shard: Shard) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    with _replacing(path) as file:
+    with replacing(path) as file:
         file.write(content)
-
-
-def _replacing(path: Path) -> AbstractContextManager[BinaryIO]:
-    """Trials that have the old file mapped keep it. The caller holds the hub's lock."""
-    return replacing(path, path.with_suffix(".unfinished"))

@@ -5,7 +5,6 @@ there from the backbone's name, or from the content of the user's file.
 """
 
 import hashlib
-import uuid
 from pathlib import Path
 
 from drsweep.digest import digest
@@ -66,8 +65,7 @@ def local_pretrained(store: Store, digest: str) -> Path:
     if _digest_of(content) != digest:
         raise StoreError(f"{store}/{pretrained_key(digest)} is damaged. Delete it and launch again.")
     try:
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(copy, copy.with_suffix(f".{uuid.uuid4().hex}")) as file:
+        with replacing(copy) as file:
             file.write(content)
     except OSError as error:
         raise DrsweepError(

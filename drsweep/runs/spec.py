@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from drsweep.options import Json
+from drsweep.options import Config
 from drsweep.store import Store
 
 Curve = Sequence[float | None]
@@ -21,7 +21,7 @@ class RunSpec:
     title: str
     store: Store
     hub: str
-    config: Json
+    config: Config
     seed: int
     fold: int | None
     objective: str

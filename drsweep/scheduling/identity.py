@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import cast
 
 from drsweep.config.shareable import with_files_replaced
 from drsweep.config.sweep import Sweep
@@ -12,7 +13,7 @@ from drsweep.digest import digest
 from drsweep.errors import InputError, located
 from drsweep.metrics import majority_scores
 from drsweep.models.base import Model, Pretrained
-from drsweep.options import Json, identity, resolved
+from drsweep.options import Config, identity, resolved
 from drsweep.plugins.history import keep_old_versions
 from drsweep.plugins.loading import PLUGINS
 from drsweep.runs.lineage import SourceTrial, check_no_leak, find_source, hubs_trained_on
@@ -58,7 +59,7 @@ class StoredSweep:
                 "cannot steer one search. Give them the same sources and split, or use a plain grid."
             )
 
-    def runs_of(self, config: Json, seeds: Sequence[int], title: str = "") -> list[RunSpec]:
+    def runs_of(self, config: Config, seeds: Sequence[int], title: str = "") -> list[RunSpec]:
         """A trial's runs, in their order."""
         specs = self._runs_by_content(config, seeds, title)
         self.look_up(spec.run for spec in specs)
@@ -86,7 +87,7 @@ class StoredSweep:
         texts = {config.get("init_from") for config in self.sweep.examples} - {None}
         return {text: self.source(text).name for text in sorted(map(str, texts)) if "@" not in text}
 
-    def pinned(self, config: Json) -> Json:
+    def pinned(self, config: Config) -> Config:
         """The config as it is stored, with the revision that its `init_from` means."""
         source = self._sources.get(config.get("init_from") or "")
         return config | {"init_from": source.name} if source else config
@@ -98,7 +99,7 @@ class StoredSweep:
             self._is_faulty[run] = bool(record and self.upgrade.fault_in(record))
         return digest([run, "trained again"]) if self._is_faulty[run] else run
 
-    def _runs_by_content(self, config: Json, seeds: Sequence[int], title: str = "") -> list[RunSpec]:
+    def _runs_by_content(self, config: Config, seeds: Sequence[int], title: str = "") -> list[RunSpec]:
         run_config, hub = self.sweep.run_config(config), self.hubs[self.sweep.hub_of(config)]
         objective, pretrained = self.sweep.space.objectives[0], self._pretrained(run_config.model)
         plugins = tuple(plugin.digest for plugin in PLUGINS.used_by(run_config))
@@ -123,7 +124,7 @@ class StoredSweep:
                     title=f"{title} {run_name(seed, fold)}".strip(),
                     store=self.store,
                     hub=hub.fingerprint,
-                    config=self.pinned(resolved(run_config)),
+                    config=self.pinned(cast(Config, resolved(run_config))),
                     seed=seed,
                     fold=fold,
                     objective=objective,
@@ -164,7 +165,7 @@ class StoredSweep:
     def _new_record(self) -> SweepRecord:
         sweep = self.sweep
 
-        def first_run(config: Json) -> str:
+        def first_run(config: Config) -> str:
             return self._runs_by_content(config, [0])[0].run
 
         rows = defaultdict(list)

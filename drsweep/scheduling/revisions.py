@@ -7,7 +7,7 @@ from itertools import product
 
 from drsweep.config.shareable import shareable_document
 from drsweep.errors import InputError
-from drsweep.options import Json
+from drsweep.options import Config, Json
 from drsweep.runs.lineage import name_of_run, without_revision
 from drsweep.scheduling.identity import StoredSweep
 from drsweep.scheduling.upgrade import wrongly_pruned
@@ -118,7 +118,7 @@ def _respelled(stored: StoredSweep, revision: Revision) -> list[Trial] | None:
     return respelled
 
 
-def _spellings(stored: StoredSweep, trial: Trial, references: dict[str, set[str]]) -> Iterator[Json]:
+def _spellings(stored: StoredSweep, trial: Trial, references: dict[str, set[str]]) -> Iterator[Config]:
     """A hub may have been renamed, weights moved or named another way, and options added by an upgrade."""
     space = stored.sweep.space
     names = [name for name, hub in stored.hubs.items() if hub.fingerprint == trial.hub]
@@ -135,7 +135,7 @@ def _spellings(stored: StoredSweep, trial: Trial, references: dict[str, set[str]
             yield space.change(config, dict(zip(stale, values, strict=True))) if stale else config
 
 
-def _gives_its_runs(stored: StoredSweep, config: Json, trial: Trial) -> bool:
+def _gives_its_runs(stored: StoredSweep, config: Config, trial: Trial) -> bool:
     if not trial.runs:  # its options do not go together
         return True
     with suppress(InputError):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from drsweep.digest import digest
 from drsweep.errors import suggest
-from drsweep.options import Json, option, register
+from drsweep.options import Changes, Config, Json, option, register
 from drsweep.search.axes import check_listable, count, every_value, label, parse_axes
 from drsweep.search.strategy import Example, Proposal, Space, Strategy
 from drsweep.store.sweeps import Study, StudyRow, Trial
@@ -42,7 +42,7 @@ class Ablation(Strategy):
     def size(self, space: Space) -> int:
         return len(self.planned_configs(space))
 
-    def planned_configs(self, space: Space) -> list[Json]:
+    def planned_configs(self, space: Space) -> list[Config]:
         return list({digest(config): config for config in self._rows(space).values()}.values())
 
     def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:
@@ -62,7 +62,7 @@ class Ablation(Strategy):
         rows = tuple(StudyRow(label=name, trial=number) for number, name in names.items())
         return [Study(kind="ablation", title="Ablation", rows=rows, reference=started[self.reference])]
 
-    def _changes(self) -> dict[str, Json]:
+    def _changes(self) -> dict[str, Changes]:
         single_changes = {
             f"{key}: {label(value)}": {key: value}
             for key, axis in parse_axes(self.axes).items()
@@ -70,5 +70,5 @@ class Ablation(Strategy):
         }
         return {_BASE: {}, **single_changes, **self.variants}
 
-    def _rows(self, space: Space) -> dict[str, Json]:
+    def _rows(self, space: Space) -> dict[str, Config]:
         return {name: space.change(space.base, changes) for name, changes in self._changes().items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from drsweep.options import Json, option, register
+from drsweep.options import Config, Json, option, register
 from drsweep.search.axes import (
     Block,
     check_combinable,
@@ -39,7 +39,7 @@ class Grid(Strategy):
     def size(self, space: Space) -> int:
         return len(self._cells)
 
-    def planned_configs(self, space: Space) -> list[Json]:
+    def planned_configs(self, space: Space) -> list[Config]:
         return [space.change(space.base, cell) for cell in self._cells]
 
     def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:

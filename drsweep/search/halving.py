@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from drsweep.options import Json
+from drsweep.options import Config
 from drsweep.search.strategy import Space
 from drsweep.store.sweeps import Trial
 
 REDUCTION = 3  # a third of the trials pass each rung
 
 
-def rungs(config: Json) -> tuple[int, int]:
+def rungs(config: Config) -> tuple[int, int]:
     """The epochs at which a trial is judged: about a ninth and a third of its way, past its warm-up."""
     first = max(2, math.ceil(config["epochs"] / REDUCTION**2), math.ceil(_warmup(config)) + 1)
     return first, first * REDUCTION
@@ -36,12 +36,12 @@ def loses_at_its_rung(space: Space, trial: Trial, trials: Sequence[Trial]) -> bo
     return best_so_far(space, trial, epoch) < passing[-1]
 
 
-def _like_epoch(epoch: int, config: Json, other: Json) -> int:
+def _like_epoch(epoch: int, config: Config, other: Config) -> int:
     """The epoch at which `other` has done the same share of its training. A warm-up epoch counts as half."""
     own_lag, other_lag = (min(_warmup(each), each["epochs"]) / 2 for each in (config, other))
     share = (epoch - own_lag) / (config["epochs"] - own_lag)
     return max(1, int(round(other_lag + share * (other["epochs"] - other_lag), 6)))
 
 
-def _warmup(config: Json) -> float:
+def _warmup(config: Config) -> float:
     return float(config["schedule"].get("warmup", 0))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from drsweep.digest import digest
-from drsweep.options import Json, option, register, required
+from drsweep.options import Config, Json, option, register, required
 from drsweep.search.axes import label, value_at
 from drsweep.search.strategy import Example, Proposal, Space, Strategy
 from drsweep.store.sweeps import Study, StudyRow, Trial
@@ -14,7 +14,7 @@ _COSTS = ("multiply_adds", "parameters", "steps")
 
 
 @dataclass(frozen=True)
-class Rung:
+class LadderStudy:
     axis: str = required("A dotted key of `base`, or `hub`.")
     values: tuple[Any, ...] = required(
         "What to try. The incumbent competes too.", min_length=1, max_length=100
@@ -28,17 +28,17 @@ class Rung:
 
 
 class _Step(NamedTuple):
-    rung: Rung
-    incumbent: Json
-    candidates: list[tuple[str, Json]]
+    study: LadderStudy
+    incumbent: Config
+    candidates: list[tuple[str, Config]]
     """Labels and configs, the incumbent's among them."""
-    pick: Json | None
+    pick: Config | None
 
 
 @register("ladder")
 @dataclass(frozen=True)
 class Ladder(Strategy):
-    studies: tuple[Rung, ...] = required("The studies, in order.", min_length=1, max_length=100)
+    studies: tuple[LadderStudy, ...] = required("The studies, in order.", min_length=1, max_length=100)
     tolerance: float | None = option(
         None, "Pick the cheapest config that scores this close to the best.", ge=0
     )
@@ -51,41 +51,41 @@ class Ladder(Strategy):
             raise ValueError("confirm belongs to a search. For a ladder, list more `seeds`.")
 
     def examples(self) -> Iterator[Example]:
-        for index, rung in enumerate(self.studies):
+        for index, study in enumerate(self.studies):
             # `model.kernel` must exist in every model that an earlier study may have picked.
             parents: list[Json] = [{}]
             for earlier in self.studies[:index]:
-                if not rung.axis.startswith(f"{earlier.axis}."):
+                if not study.axis.startswith(f"{earlier.axis}."):
                     continue
                 if earlier.pick is None:
                     parents += [{earlier.axis: value} for value in earlier.values]
                 else:
                     parents = [{earlier.axis: earlier.pick}]
-            for value in rung.values:
+            for value in study.values:
                 for parent in parents:
-                    yield Example(f"search.studies[{index}]", {**parent, rung.axis: value})
+                    yield Example(f"search.studies[{index}]", {**parent, study.axis: value})
 
     def size(self, space: Space) -> int:
         # Whatever is picked, a study adds the same number of configs, unless its axis has come up before.
         seen, incumbent, again = {digest(space.base)}, space.base, 0
-        for index, rung in enumerate(self.studies):
-            if any(earlier.axis == rung.axis for earlier in self.studies[:index]):
-                again += len(rung.values)
+        for index, study in enumerate(self.studies):
+            if any(earlier.axis == study.axis for earlier in self.studies[:index]):
+                again += len(study.values)
             else:
-                seen.update(digest(config) for _, config in _candidates(space, rung, incumbent))
+                seen.update(digest(config) for _, config in _candidates(space, study, incumbent))
             incumbent = space.change(
-                incumbent, {rung.axis: rung.values[0] if rung.pick is None else rung.pick}
+                incumbent, {study.axis: study.values[0] if study.pick is None else study.pick}
             )
         return len(seen) + again
 
-    def planned_configs(self, space: Space) -> list[Json]:
-        configs: dict[str, Json] = {}
+    def planned_configs(self, space: Space) -> list[Config]:
+        configs: dict[str, Config] = {}
         incumbent = space.base
-        for rung in self.studies:
-            configs |= {digest(config): config for _, config in _candidates(space, rung, incumbent)}
-            if rung.pick is None:
+        for study in self.studies:
+            configs |= {digest(config): config for _, config in _candidates(space, study, incumbent)}
+            if study.pick is None:
                 break
-            incumbent = space.change(incumbent, {rung.axis: rung.pick})
+            incumbent = space.change(incumbent, {study.axis: study.pick})
         return list(configs.values())
 
     def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:
@@ -99,13 +99,13 @@ class Ladder(Strategy):
     def tables(self, space: Space, trials: Sequence[Trial]) -> list[Study]:
         known = {digest(trial.config): trial for trial in trials}
 
-        def number(config: Json | None) -> int | None:
+        def number(config: Config | None) -> int | None:
             return trial.number if (trial := known.get(digest(config))) else None
 
         return [
             Study(
                 kind="ladder",
-                title=f"Study {index}: {step.rung.axis}",
+                title=f"Study {index}: {step.study.axis}",
                 rows=tuple(
                     StudyRow(label=name, trial=trial)
                     for name, config in step.candidates
@@ -113,7 +113,7 @@ class Ladder(Strategy):
                 ),
                 reference=number(step.incumbent),
                 pick=number(step.pick),
-                pinned=step.rung.pick is not None,
+                pinned=step.study.pick is not None,
             )
             for index, step in enumerate(self._climb(space, known), start=1)
         ]
@@ -121,26 +121,26 @@ class Ladder(Strategy):
     def _climb(self, space: Space, known: dict[str, Trial]) -> Iterator[_Step]:
         """The studies up to the first that cannot be decided yet."""
         incumbent = space.base
-        for rung in self.studies:
-            candidates = _candidates(space, rung, incumbent)
+        for study in self.studies:
+            candidates = _candidates(space, study, incumbent)
             trials = [trial for _, config in candidates if (trial := known.get(digest(config)))]
             # A failed run might have won, so the ladder does not pass it.
             if len(trials) < len(candidates) or any(
                 trial.status in ("running", "failed") for trial in trials
             ):
-                yield _Step(rung, incumbent, candidates, None)
+                yield _Step(study, incumbent, candidates, None)
                 return
-            pick = self._pick(space, rung, incumbent, trials)
-            yield _Step(rung, incumbent, candidates, pick)
+            pick = self._pick(space, study, incumbent, trials)
+            yield _Step(study, incumbent, candidates, pick)
             incumbent = pick
 
-    def _pick(self, space: Space, rung: Rung, incumbent: Json, trials: list[Trial]) -> Json:
-        if rung.pick is not None:
-            return space.change(incumbent, {rung.axis: rung.pick})
+    def _pick(self, space: Space, study: LadderStudy, incumbent: Config, trials: list[Trial]) -> Config:
+        if study.pick is not None:
+            return space.change(incumbent, {study.axis: study.pick})
         ranked = space.ranked(sorted(trials, key=lambda trial: trial.config != incumbent))  # it wins ties
         if not ranked:
             return incumbent
-        tolerance = self.tolerance if rung.tolerance is None else rung.tolerance
+        tolerance = self.tolerance if study.tolerance is None else study.tolerance
         if tolerance is None:
             return ranked[0].config
         merits = [space.merit(trial) or 0 for trial in ranked]
@@ -151,12 +151,12 @@ class Ladder(Strategy):
         return min(close, key=lambda trial: [trial.scores[cost] or 0 for cost in _COSTS]).config
 
 
-def _candidates(space: Space, rung: Rung, incumbent: Json) -> list[tuple[str, Json]]:
-    candidates: dict[str, tuple[str, Json]] = {}
-    for value in rung.values:
-        config = space.change(incumbent, {rung.axis: value})
+def _candidates(space: Space, study: LadderStudy, incumbent: Config) -> list[tuple[str, Config]]:
+    candidates: dict[str, tuple[str, Config]] = {}
+    for value in study.values:
+        config = space.change(incumbent, {study.axis: value})
         candidates.setdefault(digest(config), (label(value), config))
     if digest(incumbent) in candidates:
         return list(candidates.values())
-    current = value_at(incumbent, f"{rung.axis}.name") or value_at(incumbent, rung.axis)
+    current = value_at(incumbent, f"{study.axis}.name") or value_at(incumbent, study.axis)
     return [(label(current), incumbent), *candidates.values()]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
-from drsweep.metrics import higher_is_better
-from drsweep.options import Component, Json, option
+from drsweep.metrics import signed
+from drsweep.options import Changes, Component, Config, Json, option
 from drsweep.store.sweeps import Study, Trial
 
 MAX_TRIALS = 10_000
@@ -19,10 +19,10 @@ _DURATION_PART = r"(\d+(?:\.\d+)?)\s*([smhd])(?:ec|econd|in|inute|r|our|ay)?s?\s
 class Space:
     """What a strategy knows of its sweep."""
 
-    base: Json
+    base: Config
     seeds: tuple[int, ...]
     objectives: tuple[str, ...]
-    change: Callable[[Json, Json], Json]
+    change: Callable[[Config, Changes], Config]
     """A config and `{dotted key: value}` give the changed config, resolved."""
 
     def merit(self, trial: Trial) -> float | None:
@@ -31,7 +31,7 @@ class Space:
         return None if score is None else self.signed(score)
 
     def signed(self, score: float) -> float:
-        return score if higher_is_better(self.objectives[0]) else -score
+        return signed(self.objectives[0], score)
 
     def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
         """The trials that have a score, best first. Equal ones keep their order."""
@@ -41,7 +41,7 @@ class Space:
 
 @dataclass(frozen=True)
 class Proposal:
-    config: Json
+    config: Config
     drawn: Json = field(default_factory=dict)
     seeds: tuple[int, ...] | None = None
     """The sweep's own, unless given."""
@@ -50,7 +50,7 @@ class Proposal:
 
 class Example(NamedTuple):
     place: str
-    changes: Json
+    changes: Changes
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Strategy(Component, ABC, kind="strategy"):
         """How many trials to plan for, whatever `trials` says. `propose` alone ends the search."""
 
     @abstractmethod
-    def planned_configs(self, space: Space) -> list[Json]:
+    def planned_configs(self, space: Space) -> list[Config]:
         """The configs that it will propose whatever the scores are, in order."""
 
     @abstractmethod

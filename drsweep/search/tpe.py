@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from drsweep.options import Json, option, register, required
+from drsweep.options import Config, Json, option, register, required
 from drsweep.search.axes import Block, check_combinable, count, examples_of, parse_axes
 from drsweep.search.strategy import MAX_TRIALS, Example, Proposal, Space, Strategy
 from drsweep.store.sweeps import Trial
@@ -32,7 +32,7 @@ class Optuna(Strategy):
     def size(self, space: Space) -> int:
         return int(min(1 + count(Block(parse_axes(self.axes))), MAX_TRIALS))
 
-    def planned_configs(self, space: Space) -> list[Json]:
+    def planned_configs(self, space: Space) -> list[Config]:
         return [space.base]
 
     def propose(self, space: Space, trials: Sequence[Trial]) -> Proposal | None:

@@ -19,8 +19,8 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from drsweep.digest import digest
-from drsweep.metrics import higher_is_better
-from drsweep.options import Json
+from drsweep.metrics import direction
+from drsweep.options import Config, Json
 from drsweep.search.axes import (
     Axis,
     Block,
@@ -53,7 +53,7 @@ def sample(space: Space, axes: dict[str, Axis], trials: Sequence[Trial], seed: i
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         sampler = optuna.samplers.TPESampler(seed=int(seeds[0]), multivariate=True, group=True)
     directions = [
-        StudyDirection.MAXIMIZE if higher_is_better(name) else StudyDirection.MINIMIZE
+        StudyDirection.MAXIMIZE if direction(name) > 0 else StudyDirection.MINIMIZE
         for name in space.objectives
     ]
     study = optuna.create_study(directions=directions, sampler=sampler)
@@ -80,7 +80,7 @@ def describe_base(space: Space, axes: dict[str, Axis]) -> Json:
     return _describe(space, axes, space.base)
 
 
-def _describe(space: Space, axes: dict[str, Axis], config: Json) -> Json:
+def _describe(space: Space, axes: dict[str, Axis], config: Config) -> Json:
     """A config that was not drawn, in Optuna's terms, as far as the axes reach its values."""
     return _notes(
         [

@@ -1,15 +1,12 @@
 """A store in a folder, on one machine or on a shared file system."""
 
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from drsweep.files import expanded
+from drsweep.files import UNFINISHED, expanded, replacing
 from drsweep.store.base import ListedFile, MissingKey, Store, StoreError
-
-_UNFINISHED = ".unfinished-"
 
 
 class LocalStore(Store):
@@ -25,14 +22,14 @@ class LocalStore(Store):
                 raise MissingKey(f"{path} is missing.") from None
 
     def write(self, key: str, content: bytes) -> None:
-        with self._path(key) as path, _staged(path, content) as staged:
-            staged.replace(path)
+        with self._path(key) as path:
+            _write(path, content, exclusive=False)
 
     def create(self, key: str, content: bytes) -> bool:
-        with self._path(key) as path, _staged(path, content) as staged:
+        with self._path(key) as path:
+            path.parent.mkdir(parents=True, exist_ok=True)  # a file in its place must not pass for the key
             try:
-                # Unlike an exclusive open, a link makes the key appear with its whole content.
-                path.hardlink_to(staged)
+                _write(path, content, exclusive=True)
             except FileExistsError:
                 return False
             return True
@@ -86,20 +83,13 @@ class LocalStore(Store):
 def _listing(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as children:
-            return [child for child in children if not child.name.startswith(_UNFINISHED)]
+            return [child for child in children if not child.name.startswith(UNFINISHED)]
     except (FileNotFoundError, NotADirectoryError):
         return []
 
 
-@contextmanager
-def _staged(path: Path, content: bytes) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(_UNFINISHED + uuid.uuid4().hex)
-    try:
-        with staged.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave the key there, empty
-        yield staged
-    finally:
-        staged.unlink(missing_ok=True)
+def _write(path: Path, content: bytes, exclusive: bool) -> None:
+    with replacing(path, exclusive) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())  # or a power cut could leave the key there, empty

@@ -5,10 +5,11 @@ import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError
 
+from drsweep.options import Config, Json
 from drsweep.store.base import Damaged, MissingKey, Store, StoreError
 
 FORMAT = 1
@@ -16,6 +17,10 @@ MENDED_BY_LAUNCH = "Launch the sweep again, which makes anew what it needs."
 
 Scores = dict[str, float | None]
 """Metric name to value. None stands for a metric that is undefined on those photos."""
+
+
+StoredConfig = Annotated[Config, GetPydanticSchema(lambda _, schema_of: schema_of(Json))]
+"""A config is stored as it is, with whatever options its version of drsweep had."""
 
 
 class Part(BaseModel):

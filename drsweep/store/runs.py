@@ -10,7 +10,7 @@ from drsweep.options import Json
 from drsweep.store.base import Damaged, MissingKey, Store
 from drsweep.store.integrity import is_whole
 from drsweep.store.keys import attempt_key, evaluations_folder, run_folder, run_key
-from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores
+from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores, StoredConfig
 
 RunFile = Literal["history.json", "log.txt", "checkpoint.pt", "weights.safetensors", "predictions.parquet"]
 
@@ -54,7 +54,7 @@ class RunRecord(Record):
     id: str
     attempt: str
     hub: str
-    config: Json
+    config: StoredConfig
     seed: int
     fold: int | None = None
     init_from: str | None = None

@@ -16,7 +16,7 @@ from drsweep.options import Json
 from drsweep.store.base import PLAIN_NAME, Damaged, Store
 from drsweep.store.hubs import HubSummary
 from drsweep.store.keys import revision_key, sweep_folder
-from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores
+from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores, StoredConfig
 
 R = TypeVar("R", bound=Record)
 
@@ -27,7 +27,7 @@ class Trial(Record):
     """One config that a sweep asked for. Stored before it starts, and again as it goes on."""
 
     number: int
-    config: Json
+    config: StoredConfig
     """Resolved, with the hub's name under `hub`."""
     hub: str
     seeds: tuple[int, ...]

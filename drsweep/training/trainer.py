@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drsweep.metrics import Scores, higher_is_better, score
+from drsweep.metrics import Scores, score, signed
 from drsweep.models import Classifier, Task
 from drsweep.training.allocator import reuse_freed_memory
 from drsweep.training.augment import Augment
@@ -307,9 +307,7 @@ class Trainer:
         return answers_from(outputs, self._config.loss, len(self._data.classes), thresholds)
 
     def _merit(self, epoch: Epoch) -> float:
-        if (value := epoch.val[self._objective]) is None:
-            return -math.inf
-        return value if higher_is_better(self._objective) else -value
+        return signed(self._objective, epoch.val[self._objective])
 
     def _seeded(self, epoch: int, rank: int) -> AbstractContextManager[None]:
         return seeded([self._seed, epoch, rank, 1], self._device)

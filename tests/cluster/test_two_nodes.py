@@ -12,11 +12,11 @@ import psutil
 import pytest
 
 from drsweep.store import open_store
+from drsweep.store.evaluations import evaluations_of
 from drsweep.store.leases import live_lease, stop_launcher
 from drsweep.store.runs import attempt_files, find_run
 from drsweep.store.sweeps import find_revision
-from tests.commands.test_launch import wait_for
-from tests.sweeps import write_sweep
+from tests.sweeps import wait_for, write_sweep
 
 SCRIPT = Path(__file__).parents[2] / "cluster" / "local.py"
 
@@ -93,6 +93,18 @@ def test_a_job_is_followed_to_its_leaderboard(laptop, tmp_path):
     assert "Leaderboard: followed@1" in done.stdout
     rows = json.loads(laptop("leaderboard", "followed", "--format", "json").stdout)
     assert [row["rank"] for row in rows] == [1, 2]
+
+
+def test_prepare_and_evaluate_run_as_jobs(laptop, tmp_path):
+    assert laptop("launch", write_sweep(tmp_path, name="scored"), "--address", "inline").returncode == 0
+    other = tmp_path / "other.yaml"
+    other.write_text("sources: [{name: phantom, patients: 20, seed: 5}]\nsize: 16")
+    prepared = laptop("prepare", other, "--set", "size=24")
+    assert ("Submitted" in prepared.stderr, "at 24 px" in prepared.stdout) == (True, True), prepared.stderr
+    scored = laptop("evaluate", "scored", "--on", other)
+    assert ("Submitted" in scored.stderr, scored.returncode) == (True, 0), scored.stderr
+    (evaluation,) = evaluations_of(find_revision(store := open_store(os.environ["DRSWEEP_STORE"]), "scored"))
+    assert (evaluation.photos, len(evaluation.scores), store.entries("jobs")) == (40, 1, [])
 
 
 def test_doctor_looks_at_each_node_though_they_share_a_name(laptop):

@@ -4,24 +4,13 @@ import ipaddress
 import json
 import subprocess
 import sys
-import time
 
 import psutil
 
-from drsweep.backends.ray.jobs import location_arguments
 from drsweep.commands.doctor import versions
-from drsweep.store import open_store
-from drsweep.store.runs import attempt_files, find_run
+from drsweep.store.runs import History, attempt_files, find_run
 from drsweep.store.sweeps import find_revision
-from tests.sweeps import write_sweep
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it did not come to pass"
-        time.sleep(0.2)
-    return result
+from tests.sweeps import stalling, wait_for, write_sweep
 
 
 def test_a_search_on_retinamnist_beats_the_majority_class(drsweep, ray_cluster, real_data, store):
@@ -56,19 +45,13 @@ def test_more_workers_than_the_cluster_has_stores_no_sweep(drsweep, ray_cluster,
     assert store.children("sweeps") == []
 
 
-def test_a_job_that_cannot_see_its_submitters_store_does_no_work(drsweep, tmp_path):
-    with location_arguments(open_store(str(tmp_path / "laptop")), None) as (*_, option, probe):
-        result = drsweep("launch", write_sweep(tmp_path), "--store", tmp_path / "head", option, probe)
-    assert (result.code, "cannot see the store" in result.err) == (2, True)
-    assert not (tmp_path / "head").exists()
-
-
 def test_doctor_names_what_is_wrong_with_its_fix(drsweep, tmp_path, monkeypatch):
     assert drsweep("doctor", "--store", tmp_path / "store").code == 0
     (tmp_path / "file").touch()
     monkeypatch.setenv("DRSWEEP_CACHE", str(tmp_path / "file" / "cache"))
-    other = json.dumps(versions() | {"torch": "1.0"})
-    result = drsweep("doctor", "--store", tmp_path / "file" / "store", "--submitter", other)
+    answers = iter([versions() | {"torch": "1.0"}, versions()])
+    monkeypatch.setattr("drsweep.commands.doctor.versions", lambda: next(answers))
+    result = drsweep("doctor", "--store", tmp_path / "file" / "store")
     problems = [line for line in result.out.splitlines() if line.startswith("problem")]
     assert result.code == 1
     assert all(
@@ -79,19 +62,18 @@ def test_doctor_names_what_is_wrong_with_its_fix(drsweep, tmp_path, monkeypatch)
 def test_a_killed_launch_leaves_nothing_running_and_ends_with_the_same_weights(
     drsweep, begin, store, tmp_path
 ):
-    base = {"epochs": 150}
     command = [
         sys.executable,
         "-m",
         "drsweep",
         "launch",
-        write_sweep(tmp_path, base=base),
+        write_sweep(tmp_path, **stalling(tmp_path, hangs=True)),
         "--store",
         store.url,
     ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launcher:
         try:
-            wait_for(lambda: any(entry.key.endswith("checkpoint.pt") for entry in store.entries("runs")))
+            wait_for(lambda: max(map(len, stored_epochs(store)), default=0) == 2)
             family = psutil.Process(launcher.pid).children(recursive=True)
             listening = [
                 ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:"))
@@ -109,12 +91,17 @@ def test_a_killed_launch_leaves_nothing_running_and_ends_with_the_same_weights(
 
     (run,) = find_revision(store, "study").trials()[0].runs
     assert attempt_files(store, run, "checkpoint.pt")
-    assert begin(base=base).run().epochs[0][1] > 1
+    assert begin(**stalling(tmp_path, hangs=False)).run().epochs[0][1] == 2
     resumed = store.read(find_run(store, run).file("weights.safetensors"))
     for entry in store.entries("runs"):
         store.delete(entry.key)
-    assert begin(base=base, name="unbroken").run().epochs[0][1] == 1
+    assert begin(**stalling(tmp_path, hangs=False), name="unbroken").run().epochs[0][1] == 1
     assert store.read(find_run(store, run).file("weights.safetensors")) == resumed
+
+
+def stored_epochs(store):
+    keys = [entry.key for entry in store.entries("runs") if entry.key.endswith("history.json")]
+    return [history.epochs for history in History.read_many(store, keys)]
 
 
 def is_at_work(process):

@@ -1,13 +1,14 @@
 import pytest
 
-from drsweep.hub.build import stages
+from drsweep.backends.inline import InlineBackend
 
 
 @pytest.fixture
 def one_worker(monkeypatch):
-    """Runs a build's jobs in this process, last first."""
+    """Runs every build's tasks in this process, last first."""
 
-    def in_reverse(name, jobs):
-        return ((number, jobs[number]()) for number in reversed(range(len(jobs))))
+    def in_reverse(self, name, tasks):
+        return ((number, tasks[number]()) for number in reversed(range(len(tasks))))
 
-    monkeypatch.setattr(stages, "on_cluster", in_reverse)
+    monkeypatch.setattr(InlineBackend, "run_tasks", in_reverse)
+    monkeypatch.setenv("DRSWEEP_ADDRESS", "inline")

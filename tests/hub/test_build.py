@@ -107,7 +107,7 @@ def test_the_same_hub_from_another_folder_and_one_worker(ray_cluster, tmp_path, 
     trees.class_folders(tmp_path / "here" / "eyes", 140)
     shutil.copytree(tmp_path / "here", tmp_path / "there")
     text = FOLDERS + "augment: [zoom_1.2, colour_jitter, gamma]"
-    on_ray = build(spec_of(tmp_path / "here", text), store)
+    on_ray = build(spec_of(tmp_path / "here", text), store, address=None)
     request.getfixturevalue("one_worker")
     alone = build(spec_of(tmp_path / "there", text), open_store(str(tmp_path / "other")))
     assert (alone.summary, alone.shards) == (on_ray.summary, on_ray.shards)

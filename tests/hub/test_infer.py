@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from drsweep.classes import DR_GRADES
-from drsweep.config.hub_file import load_hub_file, open_hub, reference_for_job
-from drsweep.config.shareable import document_for_job, shareable_command, shareable_document
+from drsweep.config.hub_file import load_hub_file, open_hub
+from drsweep.config.shareable import packed_for_job, shareable_command, shareable_document
 from drsweep.config.sweep import Request, load_sweep
 from drsweep.errors import InputError
 from drsweep.hub.plan import plan_hub
@@ -141,9 +141,8 @@ def test_a_folder_is_named_in_full_to_a_job_and_by_its_name_in_a_report(tmp_path
     path = put(tmp_path / "s.yaml", f"hub: phantom\nsearch: {{strategy: ladder, studies: {studies}}}")
     monkeypatch.chdir(folder.parent)
     sweep = load_sweep(Request(str(path), hub="eyes"))
-    for_job = document_for_job(sweep, str)
+    for_job = json.loads((tmp_path / packed_for_job(sweep, tmp_path).sweep).read_text())
     assert for_job["hub"] == for_job["search"]["studies"][0]["values"][0] == str(folder)
-    assert reference_for_job("eyes", str) == str(folder)
     assert "private" not in json.dumps(shareable_document(sweep)) + shareable_command(sweep)
 
 

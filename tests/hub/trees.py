@@ -67,8 +67,8 @@ def listed(folder, text, log=None, data=None):
     return sorted(photos, key=lambda photo: photo.id)
 
 
-def build(spec, store, data=None, log=None):
-    return build_hub(plan_hub(spec, data and str(data), store, Log()), store, log or Log(), "inline")
+def build(spec, store, data=None, log=None, address="inline"):
+    return build_hub(plan_hub(spec, data and str(data), store, Log()), store, log or Log(), address)
 
 
 def aptos(data):

@@ -40,8 +40,8 @@ def test_it_grades_retinamnist_as_scikit_learns_svc_does(real_data):
         optimizer={"name": "sgd", "lr": 0.5, "weight_decay": 2 / 1080},
         schedule="cosine",
     )
-    ours = run.result().test
+    result = run.result()
     their_qwk = cohen_kappa_score(test.labels, theirs, weights="quadratic")
-    assert ours.scores["accuracy"] == pytest.approx(np.mean(theirs == test.labels), abs=0.04)
-    assert ours.scores["qwk"] == pytest.approx(their_qwk, abs=0.05)
-    assert np.mean(ours.predicted == theirs) > 0.75
+    assert result.test_scores["accuracy"] == pytest.approx(np.mean(theirs == test.labels), abs=0.04)
+    assert result.test_scores["qwk"] == pytest.approx(their_qwk, abs=0.05)
+    assert np.mean(result.test.predicted == theirs) > 0.75

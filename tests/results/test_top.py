@@ -6,9 +6,10 @@ import tempfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drsweep.results import comparisons, leaderboard
 from drsweep.results.exports.rows import effect_records, trial_records
+from drsweep.results.leaderboard import build as leaderboard
 from drsweep.results.leaderboard.build import build_leaderboard
+from drsweep.results.stats import comparisons
 from drsweep.store import open_store
 from tests.results import factory
 from tests.results.factory import Hub, Sweep

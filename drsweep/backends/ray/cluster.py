@@ -26,7 +26,7 @@ def connect(address: str | None, progress: Progress) -> Iterator[None]:
     """Be connected to Ray inside the block. A connection that the caller already has is used as it is."""
     try:
         import ray
-    except ModuleNotFoundError:
+    except ImportError:
         raise InputError("Ray is not installed. Install it, or add --address inline to do without.") from None
 
     if ray.is_initialized():

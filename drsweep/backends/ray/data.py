@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import cv2
 import ray.data
+from ray import cloudpickle
 
 from drsweep.errors import DrsweepError
 
@@ -18,7 +19,7 @@ def run_tasks(name: str, tasks: Sequence[Callable[[], T]], gpus: int) -> Iterato
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
-    items = [{"number": number, "task": pickle.dumps(task)} for number, task in enumerate(tasks)]
+    items = [{"number": number, "task": cloudpickle.dumps(task)} for number, task in enumerate(tasks)]
     dataset = ray.data.from_items(items, override_num_blocks=len(items)).map(_run, num_gpus=gpus)
     dataset.set_name(name)
     failure = None

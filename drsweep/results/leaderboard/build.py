@@ -26,6 +26,22 @@ def build_leaderboard(
 
     `top` changes no number. Unless `test` or `all_effects` is set, it spares a large grid its main effects.
     """
+    board = cut(rank_trials(revisions, test), top)
+    sweeps, objectives, splits = board.sweeps, board.objectives, board.splits
+    tables = board.tables
+    if len(sweeps) == 1 and revisions[0].record.strategy == "grid":
+        cells = [entry for entry in sweeps[0].entries.values() if entry.trial.confirms is None]
+        _add_effects([table for table in tables if table.kind == "ranking"], cells, test or all_effects)
+    for split in splits:
+        comparer = BootstrapComparer(objectives[0], split)
+        for table in tables:
+            _compare(table, comparer)
+    add_external_scores(tables, revisions, objectives[0])
+    return board
+
+
+def rank_trials(revisions: Sequence[Revision], test: bool = False) -> Leaderboard:
+    """Return the ranked tables without intervals or comparisons, so that no run is read."""
     sweeps = [read_sweep(revision) for revision in {str(each): each for each in revisions}.values()]
     objectives = revisions[0].record.objectives
     _check_objectives(revisions, objectives)
@@ -35,17 +51,7 @@ def build_leaderboard(
     splits: tuple[Split, ...] = ("val", "test") if test else ("val",)
     ranked = [entry for group in groups for entry in group]
     whole = _tables(sweeps, groups, losses[0].trials)
-    board = cut(Leaderboard(sweeps, objectives, splits, ranked, whole, losses), top)
-    tables = board.tables
-    if len(sweeps) == 1 and revisions[0].record.strategy == "grid":
-        cells = [entry for entry in entries if entry.trial.confirms is None]
-        _add_effects([table for table in tables if table.kind == "ranking"], cells, test or all_effects)
-    for split in splits:
-        comparer = BootstrapComparer(objectives[0], split)
-        for table in tables:
-            _compare(table, comparer)
-    add_external_scores(tables, revisions, objectives[0])
-    return board
+    return Leaderboard(sweeps, objectives, splits, ranked, whole, losses)
 
 
 def cut(board: Leaderboard, top: int | None) -> Leaderboard:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from drsweep.metrics import higher_is_better
+from drsweep.metrics import signed
 from drsweep.results.leaderboard.entries import Entry
 
 
@@ -38,7 +38,4 @@ def pareto_front(losses: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 def _loss(entry: Entry, objective: str) -> float:
-    value = entry.objective(objective)
-    if value is None:
-        return np.inf
-    return -value if higher_is_better(objective) else value
+    return -signed(objective, entry.objective(objective))

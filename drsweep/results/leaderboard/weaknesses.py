@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from drsweep.classes import Classes
-from drsweep.metrics import higher_is_better
+from drsweep.metrics import signed
 from drsweep.store.predictions import Predictions
 from drsweep.store.records import Scores
 
@@ -22,7 +22,7 @@ def below_majority(scores: Mapping[str, float | None], majority: Scores) -> list
         for metric, score in scores.items()
         if score is not None
         and (line := majority.get(metric)) is not None
-        and (line - score if higher_is_better(metric) else score - line) > _ROUNDING
+        and signed(metric, line - score) > _ROUNDING
     ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from drsweep.dotted import flatten, value_text, varying
-from drsweep.metrics import higher_is_better
+from drsweep.metrics import signed
 from drsweep.results.leaderboard.board import Leaderboard, Row, Table, ladder_steps, row_of, winners
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.stats.bootstrap import Estimate
@@ -156,7 +156,7 @@ def _mattered(board: Leaderboard, found: Sequence[Difference]) -> Iterator[str]:
 
 def _reading(board: Leaderboard, difference: Difference) -> str:
     estimate, p = difference.estimate, difference.comparison.p
-    direction = "better" if (estimate.value > 0) == higher_is_better(board.metric) else "worse"
+    way = "better" if signed(board.metric, estimate.value) > 0 else "worse"
     verb, significance = ("looks", "") if p is None else ("is", f", p {p_text(p)}")
-    claim = f"{difference.label} {verb} {direction} than {difference.reference}"
+    claim = f"{difference.label} {verb} {way} than {difference.reference}"
     return f"{difference.heading}: {claim} ({interval_text(estimate)}{significance})."

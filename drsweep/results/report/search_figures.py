@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from drsweep.metrics import COSTS, Floats, higher_is_better
+from drsweep.metrics import COSTS, Floats, direction
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.leaderboard.ranking import pareto_front
@@ -68,7 +68,7 @@ def history(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
     ranked = [entry for entry in searched if entry.rank]
     if len(ranked) < 2 and len(searched) < 3:
         return
-    best = np.fmax if higher_is_better(board.metric) else np.fmin
+    best = np.fmax if direction(board.metric) > 0 else np.fmin
     figure = new_figure(3.4)
     axes = figure.subplots()
     numbers, scores = _numbers(ranked), _values(ranked, board.metric)
@@ -113,7 +113,7 @@ def pareto(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
         across, up = _values(entries, other), _values(entries, board.metric)
         if len(set(across)) < 2:
             continue
-        signs = [-1 if higher_is_better(name) else 1 for name in (other, board.metric)]
+        signs = [-direction(name) for name in (other, board.metric)]
         front = np.flatnonzero(pareto_front(np.stack([across, up], axis=1) * signs))
         front = front[np.argsort(across[front] * signs[0])]
         figure = new_figure(3.8)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from drsweep.metrics import higher_is_better, weighted_scores
+from drsweep.metrics import direction, weighted_scores
 from drsweep.results.leaderboard.entries import Entry, Split
 from drsweep.results.leaderboard.weaknesses import rarely_predicted
 from drsweep.results.stats.bootstrap import (
@@ -182,7 +182,7 @@ def judge(comparisons: Sequence[Comparison], metric: str) -> list[Comparison]:
         if (estimate := comparison.estimate) and estimate.p is not None
     }
     judged = list(comparisons)
-    sign = 1 if higher_is_better(metric) else -1
+    sign = direction(metric)
     # A test that cannot be made still counts, so that a lost file brings no other row a verdict.
     lost = [1.0 for comparison in comparisons if comparison.caveat == DAMAGED]
     corrected = holm([p for _, p in tested.values()] + lost)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from drsweep.dotted import flatten, short_names, value_text
-from drsweep.metrics import COSTS, higher_is_better
+from drsweep.metrics import COSTS, signed
 from drsweep.results.leaderboard.board import Leaderboard, Row, Table
 from drsweep.results.leaderboard.entries import Split
 from drsweep.results.stats.comparisons import Comparison
@@ -95,7 +96,7 @@ class _TrialGrid:
         for hub in self.baselines.values():
             cells.append(score_text((hub.majority_val if split == "val" else hub.majority_test).get(metric)))
         scored = {index: round(mean, 3) for index, mean in enumerate(means) if mean is not None}
-        extreme = (max if higher_is_better(metric) else min)(scored.values(), default=None)
+        extreme = max(scored.values(), key=partial(signed, metric), default=None)
         best = frozenset(index for index, mean in scored.items() if mean == extreme)
         return Column("scores", f"{split} {metric_name(metric)}", cells, numeric=True, best=best)
 
