@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 from drsweep.classes import DR_GRADES, Classes
-from drsweep.metrics import available_metrics, higher_is_better, majority_scores, score, weighted_scores
+from drsweep.metrics import available_metrics, direction, majority_scores, score, weighted_scores
 from drsweep.store.predictions import Predictions
 
 WITH_UNGRADABLE = Classes((*DR_GRADES.names, "ungradable"), graded=5, referable_from=2)
@@ -103,8 +103,8 @@ def test_unordered_classes_have_no_ordinal_scores():
 
 
 def test_errors_and_costs_are_better_when_low():
-    assert all(map(higher_is_better, ["qwk", "f1_2", "npv", "referable_specificity"]))
-    assert not any(map(higher_is_better, ["fpr", "fnr_3", "fdr", "parameters", "multiply_adds", "steps"]))
+    assert set(map(direction, ["qwk", "f1_2", "npv", "referable_specificity"])) == {1}
+    assert set(map(direction, ["fpr", "fnr_3", "fdr", "parameters", "multiply_adds", "steps"])) == {-1}
 
 
 @pytest.mark.parametrize("classes", [DR_GRADES, WITH_UNGRADABLE, UNORDERED])
