@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from drsweep.models.base import Model, Pretrained, Task
+from drsweep.models.depth import Depths, backbone_depths, layers_within
 from drsweep.models.libraries import Headless, check_timm_name
 from drsweep.options import option
 
@@ -27,22 +28,36 @@ class OnBackbone(Model):
         None, "A file of weights to use instead, relative to the sweep file.", in_identity=False
     )
     frozen: bool = option(False, "Train the head alone.")
+    unfreeze: int | None = option(
+        None, "Train only the head and this many of the last blocks.", ge=1, le=10_000
+    )
+    head_lr: float | None = option(None, "The head's learning rate, if not the optimizer's.", gt=0, le=1e30)
 
     def __post_init__(self) -> None:
         if self.weights is not None and not self.pretrained:
             raise ValueError("weights are given, but pretrained is false. Remove one of the two.")
+        if self.frozen and self.unfreeze:
+            raise ValueError(
+                "frozen trains the head alone, so it cannot go with unfreeze. Remove one of the two."
+            )
         if self.library == "timm":
             check_timm_name(self.backbone)
 
     def pretrained_weights(self) -> Pretrained | None:
         return Pretrained(self.library, self.backbone, self.weights) if self.pretrained else None
 
+    def head_learning_rate(self) -> float | None:
+        return self.head_lr
+
     def miniature(self) -> Self:
         return replace(self, pretrained=False, weights=None)
 
     def build_backbone(self, task: Task, pooled: bool = True) -> "Backbone":
         """Photos to N×width features or, unpooled, to an N×width×H×W map. It normalises the photos itself."""
-        return Backbone(Pretrained(self.library, self.backbone), task, pooled)
+        backbone = Backbone(Pretrained(self.library, self.backbone), task, pooled)
+        if self.unfreeze:
+            backbone.fix_all_but(self.unfreeze)
+        return backbone
 
 
 class Backbone(Headless):
@@ -50,6 +65,8 @@ class Backbone(Headless):
         side = max(task.image_size, SMALLEST_PHOTO.get(source.backbone.partition(".")[0], 0))
         super().__init__(source, side)
         self._side, self._pooled = side, pooled
+        self.fixed_layers: list[nn.Module] = []
+        self.open_layers: list[nn.Module] = []
         if task.pretrained:
             self.load_stored(safetensors.torch.load_file(task.pretrained))
         self.width = self._measure_and_trim()
@@ -65,6 +82,35 @@ class Backbone(Headless):
             patches = features[:, getattr(network, "num_prefix_tokens", 0) :]
             return torch.unflatten(patches, 1, (math.isqrt(patches.shape[1]), -1)).permute(0, 3, 1, 2)
         return features.permute(0, 3, 1, 2) if getattr(network, "output_fmt", "") == "NHWC" else features
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.fixed_layers:
+            layer.eval()
+        return self
+
+    def blank_photo(self) -> Tensor:
+        return self.normalize.mean.new_zeros(1, 3, self._side, self._side)
+
+    def depths(self) -> Depths:
+        """Each weight's depth: 1 in the last block, 2 in the one before, and 0 after the blocks."""
+        was_training = self.training
+        depths = backbone_depths(self.network, lambda: self.eval()(self.blank_photo()))
+        self.train(was_training)
+        return depths
+
+    def fix_all_but(self, blocks: int) -> None:
+        """Makes all that comes before the last blocks a fixed function, batch norm's statistics included."""
+        depths = self.depths()
+        fixed = {weight for weight, depth in depths.items() if depth > blocks}
+        if not fixed:
+            count = max(depths.values()) - 1
+            raise ValueError(f"unfreeze is {blocks}, and the backbone has {count} blocks after its stem.")
+        for weight in fixed:
+            weight.requires_grad_(False)
+        self.fixed_layers = list(layers_within(self.network, fixed))
+        self.open_layers = list(layers_within(self.network, depths.keys() - fixed))
+        self.train()
 
     def _measure_and_trim(self) -> int:
         """The width of the features. Layers that they skip go, as DDP needs a gradient for each weight."""

@@ -25,14 +25,10 @@ class CSRA(OnBackbone):
     head: Literal["csra", "mlp", "linear"] = option("csra", "`mlp` and `linear` read the mean of the map.")
     heads: Literal[1, 2, 4, 6] = option(2, "Attention heads of the `csra` head, each with its temperature.")
     lam: float = option(0.3, "λ, the weight of the attention term in the `csra` head.", ge=0, le=100)
-    head_lr: float | None = option(None, "The head's learning rate, if not the optimizer's.", gt=0, le=1e30)
 
     def build(self, task: Task) -> nn.Module:
         backbone = self.build_backbone(task, pooled=False)
         return Classifier(backbone, self._head(backbone.width, task.outputs), self.frozen)
-
-    def head_learning_rate(self) -> float | None:
-        return self.head_lr
 
     def _head(self, width: int, outputs: int) -> nn.Module:
         if self.head == "csra":
