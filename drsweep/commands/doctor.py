@@ -10,12 +10,12 @@ from typing import Literal
 
 from drsweep.backends import INLINE, open_backend
 from drsweep.backends.base import Node
+from drsweep.cache import cache_folder
 from drsweep.commands.context import Context, Place, context_of
 from drsweep.commands.dispatch import run_or_submit
 from drsweep.config.hub_file import load_hub_file
 from drsweep.console import TerminalProgress
 from drsweep.errors import DrsweepError
-from drsweep.hub.load import cache_folder
 from drsweep.hub.sources.base import Setting
 from drsweep.hub.sources.places import NotFound, Places
 from drsweep.progress import Progress

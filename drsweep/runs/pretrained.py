@@ -5,12 +5,13 @@ there from the backbone's name, or from the content of the user's file.
 """
 
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 
+from drsweep.cache import Content, cached_file, entry_path
 from drsweep.digest import digest
-from drsweep.errors import DrsweepError, InputError
-from drsweep.files import expanded, replacing
-from drsweep.hub.load import cache_folder
+from drsweep.errors import InputError
+from drsweep.files import expanded
 from drsweep.models.base import Model, Pretrained
 from drsweep.models.libraries import Headless, Misfit
 from drsweep.store import MissingKey, Store, StoreError
@@ -55,24 +56,18 @@ def stored_pretrained(model: Model, store: Store, relative_to: Path) -> str | No
 
 def local_pretrained(store: Store, digest: str) -> Path:
     """A checked copy of those weights in this node's cache."""
-    copy = cache_folder() / pretrained_key(digest)
-    if copy.exists() and _checksum(copy).startswith(digest):
-        return copy
+    content = Content(_read_checked(store, digest), stage="fetching pretrained weights")
+    return cached_file(entry_path(pretrained_key(digest)), content)
+
+
+def _read_checked(store: Store, digest: str) -> Iterator[bytes]:
     try:
         content = store.read(pretrained_key(digest))
     except MissingKey as error:
         raise StoreError(f"{error} Launch again, which fetches these pretrained weights anew.") from None
     if _digest_of(content) != digest:
         raise StoreError(f"{store}/{pretrained_key(digest)} is damaged. Delete it and launch again.")
-    try:
-        with replacing(copy) as file:
-            file.write(content)
-    except OSError as error:
-        raise DrsweepError(
-            f"The cache at {cache_folder()} cannot be written: {error.strerror}. "
-            "Free some space, or set DRSWEEP_CACHE to another folder."
-        ) from None
-    return copy
+    yield content
 
 
 def _file_of(source: Pretrained, relative_to: Path) -> Path | None:

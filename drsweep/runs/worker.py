@@ -8,9 +8,10 @@ from typing import Literal, TypeVar, cast
 import torch
 import torch.distributed as dist
 
+from drsweep.cache import entry_path
 from drsweep.config.parse import parse
 from drsweep.hub.folds import training_rows, with_validation_of
-from drsweep.hub.load import HubArrays, cache_folder, load_hub
+from drsweep.hub.load import HubArrays, load_hub
 from drsweep.hub.photos import SPLITS
 from drsweep.plugins.loading import PLUGINS
 from drsweep.runs.attempt import Attempt
@@ -66,7 +67,7 @@ def new_trainer(spec: RunSpec, splits: dict[SplitName, HubArrays], device: torch
     )
     if spec.fold is not None:
         train = replace(train, usable=training_rows(spec.fold, hub))
-    features = cache_folder() / "features" / f"{spec.hub}-{config.image_size}px"
+    features = entry_path("features", f"{spec.hub}-{config.image_size}px")
     data = Data(train, val, test, hub.summary.classes, features)
     pretrained = local_pretrained(store, spec.pretrained) if spec.pretrained else None
     start = RunRecord.read(store, run_key(spec.init_from)) if spec.init_from else None

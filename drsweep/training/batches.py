@@ -1,6 +1,6 @@
 """From rows of a split to the inputs of the layers that train."""
 
-import zlib
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
 from numpy.typing import NDArray
 from torch import Tensor
 
+from drsweep.cache import CacheError, Content, array_chunks, cached_arrays
 from drsweep.training.augment import Augment
 from drsweep.training.data import Rows
 
 Feed = Callable[[Rows], Tensor]
-Table = NDArray[np.float32]
 
 MOST_FEATURE_BYTES = 4 << 30
 """Of one split. Larger features are computed again each epoch."""
@@ -55,30 +54,16 @@ def computed_once(
     features: Feed, count: int, pass_size: int, device: torch.device, file: Path | None
 ) -> Feed:
     """The same feed, from a table of all its rows. A file shares that table among the node's runs."""
-
-    def tabulate() -> Table | None:
-        shape = features(np.arange(1)).shape[1:]
-        if 4 * count * shape.numel() > MOST_FEATURE_BYTES:
-            return None
-        table = np.empty((count, *shape), np.float32)
-        for rows in np.split(np.arange(count), range(pass_size, count, pass_size)):
-            table[rows] = features(rows).cpu().numpy()
-        return table
-
-    table = _shared(file, tabulate) if file else tabulate()
-    return features if table is None else rows_of(table, device)
-
-
-def _shared(file: Path, tabulate: Callable[[], Table | None]) -> Table | None:
-    checksum = file.with_suffix(".crc")
-    with FileLock(file.with_suffix(".lock")):
-        with suppress(OSError, ValueError, EOFError):  # absent or damaged: compute it again
-            stored: Table = np.load(file, mmap_mode="r")
-            if zlib.crc32(stored.data) == int(checksum.read_text()):
-                return stored
-        if (table := tabulate()) is not None:
-            with suppress(OSError):  # on a full disk, each run computes its own
-                file.unlink(missing_ok=True)  # other runs may have it mapped
-                np.save(file, table)
-                checksum.write_text(str(zlib.crc32(table.data)))
-        return table
+    shape = (count, *features(np.arange(1)).shape[1:])
+    if (size := 4 * math.prod(shape)) > MOST_FEATURE_BYTES:
+        return features
+    passes = np.split(np.arange(count), range(pass_size, count, pass_size))
+    if file:
+        chunks = array_chunks(shape, np.float32, (features(rows).cpu().numpy() for rows in passes))
+        content = Content(chunks, size, "computing frozen features", count)
+        with suppress(CacheError):  # on a full disk, each run computes its own
+            return rows_of(cached_arrays(file, content)[0], device)
+    table = np.empty(shape, np.float32)
+    for rows in passes:
+        table[rows] = features(rows).cpu().numpy()
+    return rows_of(table, device)

@@ -48,7 +48,7 @@ def flip_a_bit(content):
 
 
 @pytest.mark.parametrize("damage", [flip_a_bit, lambda content: content[:-20], lambda content: b""])
-@pytest.mark.parametrize("files", ["train-images.npy", "val-labels.npy", "checksums.json", "*.*"])
+@pytest.mark.parametrize("files", ["*px", "*.receipt", "*[xt]"])
 def test_a_damaged_cache_is_made_again(record, store, node_cache, files, damage):
     def snapshot():
         return [
@@ -56,7 +56,9 @@ def test_a_damaged_cache_is_made_again(record, store, node_cache, files, damage)
         ]
 
     before = snapshot()
-    for path in node_cache.rglob(files):
+    paths = list(node_cache.rglob(files))
+    assert paths
+    for path in paths:
         path.write_bytes(damage(path.read_bytes()))
     assert snapshot() == before
 
@@ -83,7 +85,7 @@ def test_a_cache_with_no_room_is_an_error_and_leaves_nothing_half_made(record, s
         capture_output=True,
         text=True,
     )
-    assert "DrsweepError: The cache at" in done.stderr
+    assert "CacheError: The cache at" in done.stderr
     assert "set DRSWEEP_CACHE" in done.stderr
-    assert not list(node_cache.rglob("*.unfinished"))
+    assert not list(node_cache.rglob("*px"))
     assert load_hub(store, record, 128)["train"].images[-1].any()
