@@ -6,10 +6,11 @@ a class never pays.
 """
 
 import math
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from statistics import fmean
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,7 +27,10 @@ COSTS = ("parameters", "multiply_adds", "steps")
 _ERROR_RATES = ("fpr", "fnr", "fdr")
 _PER_CLASS = ("auc", "precision", "recall", "specificity", "f1", *_ERROR_RATES, "npv")
 _REFERABLE = ("referable_sensitivity", "referable_specificity", "referable_auc")
+_CALIBRATION = ("ece", "brier", "ece_uncalibrated", "brier_uncalibrated")
+_AT_OPERATING_POINT = re.compile(r"referable_(sensitivity|specificity)_at_([1-9]\d?|100)")
 _AUC_CELLS_AT_ONCE = 2**20
+_ECE_BINS = 15
 
 
 class Scorable(Protocol):
@@ -38,6 +42,35 @@ class Scorable(Protocol):
     def predicted(self) -> Labels: ...
     @property
     def probabilities(self) -> NDArray[np.floating]: ...
+    @property
+    def calibrated(self) -> NDArray[np.floating] | None: ...
+    @property
+    def referred(self) -> NDArray[np.void] | None: ...
+
+
+class OperatingPoint(NamedTuple):
+    """A sensitivity or a specificity that a referral threshold is chosen to reach on validation."""
+
+    rate: str
+    percent: int
+
+    def __str__(self) -> str:
+        return f"{self.rate}_{self.percent}"
+
+    @property
+    def metric(self) -> str:
+        """The score that is left to measure, which is the other of the two rates."""
+        return f"referable_{_other_rate(self.rate)}_at_{self.percent}"
+
+
+def operating_point_of(metric: str) -> OperatingPoint | None:
+    """Return where a metric is measured: `referable_specificity_at_90` is at 90% sensitivity."""
+    match = _AT_OPERATING_POINT.fullmatch(metric)
+    return OperatingPoint(_other_rate(match[1]), int(match[2])) if match else None
+
+
+def _other_rate(rate: str) -> str:
+    return "specificity" if rate == "sensitivity" else "sensitivity"
 
 
 def available_metrics(classes: Classes) -> tuple[str, ...]:
@@ -52,9 +85,27 @@ def available_metrics(classes: Classes) -> tuple[str, ...]:
     )
 
 
+def clinical_metrics(classes: Classes) -> tuple[str, ...]:
+    """The metrics that tables compute from stored predictions. `_at_90` stands for any whole percentage."""
+    referable = ("referable_sensitivity_at_90", "referable_specificity_at_90", "referable_average_precision")
+    return (
+        *(referable if classes.referable_from is not None else ()),
+        *_CALIBRATION,
+        "average_precision",
+        *(f"average_precision_{label}" for label in range(len(classes))),
+    )
+
+
+def is_metric(name: str, classes: Classes) -> bool:
+    """Whether a table can show this metric for these classes."""
+    if operating_point_of(name):
+        return classes.referable_from is not None
+    return name in available_metrics(classes) or name in clinical_metrics(classes)
+
+
 def direction(name: str) -> int:
     """Return 1 for a metric of which more is better, and -1 for a cost or an error rate."""
-    return -1 if name in COSTS or name.partition("_")[0] in _ERROR_RATES else 1
+    return -1 if name in COSTS or name.partition("_")[0] in (*_ERROR_RATES, *_CALIBRATION) else 1
 
 
 def signed(name: str, value: float | None) -> float:
@@ -77,7 +128,36 @@ def score(
 
 def weighted_scores(metric: str, run: Scorable, weights: Weights, classes: Classes) -> Floats:
     """The metric under each weighting, such as a bootstrap's resamples, or NaN where it is undefined."""
-    return _Scorer(run.label, run.predicted, run.probabilities, weights, classes).values(metric)
+    predicted, probabilities = run.predicted, run.probabilities
+    if point := operating_point_of(metric):
+        if run.referred is None or str(point) not in (run.referred.dtype.names or ()):
+            return np.full(len(weights), np.nan)  # validation had no photo to choose the threshold by
+        predicted = run.referred[str(point)] * np.int64(classes.graded - 1)
+        metric = f"referable_{_other_rate(point.rate)}"
+    elif metric in ("ece", "brier"):
+        if run.calibrated is None:
+            return np.full(len(weights), np.nan)
+        probabilities = run.calibrated
+    return _Scorer(run.label, predicted, probabilities, weights, classes).values(metric)
+
+
+def scores_of(run: Scorable, classes: Classes, metrics: Iterable[str]) -> Scores:
+    """These metrics of some predictions, clinical ones included."""
+    once = np.ones((1, len(run.label)))
+    values = {name: weighted_scores(name, run, once, classes).item() for name in metrics}
+    return {name: None if np.isnan(value) else value for name, value in values.items()}
+
+
+def referral_scores(probabilities: NDArray[np.floating], classes: Classes) -> NDArray[np.floating]:
+    """Each photo's probability of a referable grade, given that it is gradable. ROC curves rank by this."""
+    return np.asarray(_of_grades(probabilities, classes)[:, classes.referable_from or 0 :].sum(1))
+
+
+def _of_grades(probabilities: NDArray[np.floating], classes: Classes) -> NDArray[np.floating]:
+    if classes.graded == len(classes):
+        return probabilities
+    of_grades = probabilities[:, : classes.graded].astype(np.float64)
+    return np.asarray(of_grades / np.maximum(of_grades.sum(1, keepdims=True), np.finfo(np.float64).tiny))
 
 
 def mean_score(scores: Iterable[float | None]) -> float | None:
@@ -120,16 +200,20 @@ class _Scorer:
 
     @np.errstate(invalid="ignore", divide="ignore")
     def values(self, metric: str) -> Floats:
-        if metric == "qwk" or metric in _REFERABLE:
+        if metric == "qwk" or metric in (*_REFERABLE, "referable_average_precision"):
             return self._on_the_scale(metric)
+        if metric in _CALIBRATION:
+            error = _ece if metric.startswith("ece") else _brier
+            return error(self._labels, self._probabilities, self._weights)
         if metric == "accuracy":
             return np.asarray(self._confusions.trace(axis1=1, axis2=2) / self._confusions.sum((1, 2)))
         if metric == "mcc":
             return _mcc(self._confusions)
-        name, _, label = metric.partition("_")
+        name, label = re.split(r"_(?=\d)|$", metric, maxsplit=1)
         wanted = [int(label)] if label else list(range(len(self._classes)))
-        if name == "auc":
-            areas = [_auc(self._labels == i, self._probabilities[:, i], self._weights) for i in wanted]
+        if name in ("auc", "average_precision"):
+            area = _auc if name == "auc" else _average_precision
+            areas = [area(self._labels == i, self._probabilities[:, i], self._weights) for i in wanted]
             rates = np.stack(areas, axis=1)
         else:
             rates = _class_rates(name, self._confusions)[:, wanted]
@@ -150,14 +234,14 @@ class _Scorer:
         if graded < len(self._classes):
             gradable = labels < graded
             labels, predicted, weights = labels[gradable], predicted[gradable], weights[:, gradable]
-            of_grades = probabilities[gradable, :graded].astype(np.float64)
-            probabilities = of_grades / np.maximum(of_grades.sum(1, keepdims=True), np.finfo(np.float64).tiny)
+            probabilities = _of_grades(probabilities[gradable], self._classes)
             predicted = np.where(predicted < graded, predicted, probabilities.argmax(1))
         if metric == "qwk":
             return _qwk(labels, predicted, weights)
         cut = self._classes.referable_from or 0
-        if metric == "referable_auc":
-            return _auc(labels >= cut, probabilities[:, cut:].sum(1), weights)
+        if metric in ("referable_auc", "referable_average_precision"):
+            area = _auc if metric == "referable_auc" else _average_precision
+            return area(labels >= cut, probabilities[:, cut:].sum(1), weights)
         referrals = _confusions((labels >= cut).astype(int), (predicted >= cut).astype(int), weights, 2)
         return _class_rates("recall", referrals)[:, int(metric == "referable_sensitivity")]
 
@@ -228,3 +312,35 @@ def _auc(positive: NDArray[np.bool_], probability: NDArray[np.floating], weights
         in_order = (positives * (passed.take(below, axis=1) + passed.take(not_above, axis=1))).sum(1) / 2
         areas.append(in_order / (positives.sum(1) * passed[:, -1]))
     return np.concatenate(areas)
+
+
+def _average_precision(
+    positive: NDArray[np.bool_], probability: NDArray[np.floating], weights: Weights
+) -> Floats:
+    """The weighted mean, over the positives, of the precision among the photos that score as high."""
+    order = np.argsort(-probability)
+    positive, negated = positive[order], -probability[order]
+    last = np.searchsorted(negated, negated[positive], side="right") - 1
+    last_positive = positive.cumsum()[last] - 1
+    means = []
+    for block in np.array_split(weights, 1 + weights.size // _AUC_CELLS_AT_ONCE):
+        ordered = block.take(order, axis=1)
+        positives = ordered.compress(positive, axis=1).astype(np.float64)
+        precisions = positives.cumsum(1).take(last_positive, axis=1) / ordered.cumsum(1).take(last, axis=1)
+        means.append((positives * np.nan_to_num(precisions)).sum(1) / positives.sum(1))
+    return np.concatenate(means)
+
+
+def _ece(labels: Labels, probabilities: NDArray[np.floating], weights: Weights) -> Floats:
+    """Expected calibration error: the mean gap between accuracy and confidence in bins of equal width."""
+    confidence = probabilities.max(1)
+    bins = np.clip(np.ceil(confidence * _ECE_BINS).astype(int) - 1, 0, _ECE_BINS - 1)
+    gaps = np.zeros((len(labels), _ECE_BINS), dtype=weights.dtype)
+    gaps[np.arange(len(labels)), bins] = (probabilities.argmax(1) == labels) - confidence
+    return np.asarray(np.abs(weights @ gaps).sum(1, dtype=np.float64) / weights.sum(1))
+
+
+def _brier(labels: Labels, probabilities: NDArray[np.floating], weights: Weights) -> Floats:
+    """The mean squared distance between the probabilities and the one-hot label, from 0 to 2."""
+    errors = np.square(probabilities - (labels[:, None] == np.arange(probabilities.shape[1]))).sum(1)
+    return np.asarray(weights @ errors.astype(weights.dtype) / weights.sum(1, dtype=np.float64))

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
@@ -29,10 +29,14 @@ class Predictions:
     """Photos × classes."""
     outputs: NDArray[np.float32] | None = None
     """The network's own: photos × logits, or a regression's one number. drsweep 0.1 did not store them."""
+    calibrated: NDArray[np.float32] | None = None
+    """The probabilities at the temperature that validation fixed. Like `referred`, it is never stored."""
+    referred: NDArray[np.void] | None = None
+    """A boolean field for each operating point that validation fixed."""
 
 
 _MATRICES = ("probabilities", "outputs")
-_FLAT = [field.name for field in fields(Predictions) if field.name not in _MATRICES]
+_FLAT = ("photo", "patient", "source", "label", "predicted")
 
 
 def encode_predictions(splits: Mapping[SplitName, Predictions]) -> bytes:

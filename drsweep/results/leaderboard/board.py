@@ -9,6 +9,7 @@ from drsweep.dotted import varying
 from drsweep.metrics import available_metrics
 from drsweep.results.leaderboard.damage import Losses
 from drsweep.results.leaderboard.entries import Entry, Split, SweepResults
+from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.leaderboard.switches import Switch
 from drsweep.results.leaderboard.weaknesses import below_majority
 from drsweep.results.stats.bootstrap import Estimate
@@ -93,6 +94,8 @@ class Table:
     """Trials that --top leaves out. They still count in the floor and in Holm's correction."""
     effects: list[Effect] = field(default_factory=list)
     effects_skipped: bool = False
+    incumbent: Entry | None = None
+    """A study's own reference, whatever --reference says."""
 
     @cached_property
     def axes(self) -> list[str]:
@@ -131,10 +134,17 @@ class Leaderboard:
     tables: list[Table]
     losses: list[Losses]
     """Of each sweep."""
+    options: BoardOptions = field(default_factory=BoardOptions)
+
+    @property
+    def objective(self) -> str:
+        """The metric that the trials are ranked by."""
+        return self.objectives[0]
 
     @property
     def metric(self) -> str:
-        return self.objectives[0]
+        """The metric that the verdicts are about."""
+        return (*self.options.metrics, self.objective)[0]
 
     @property
     def split(self) -> Split:

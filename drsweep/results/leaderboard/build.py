@@ -105,7 +105,10 @@ def _study_tables(sweep: SweepResults, study: Study, lost: Collection[int]) -> l
         is_elsewhere = reference is None and study.reference not in lost
         if is_elsewhere or (reference and reference.trial.status in ("diverged", "infeasible")):
             reference = _leader(group)  # the stated one will never have a score
-        tables.append(Table(study.kind, study.title, rows, reference, numbered.get(study.pick), study.pinned))
+        pick = numbered.get(study.pick)
+        tables.append(
+            Table(study.kind, study.title, rows, reference, pick, study.pinned, incumbent=reference)
+        )
     return tables
 
 

@@ -41,13 +41,13 @@ def learning_curves(
             epochs = history.epochs if history else ()
             numbers = [epoch.number for epoch in epochs]
             label = f"trial {entry.trial.number}" if run is entry.runs[0] else None
-            curve = np.array([epoch.val.get(board.metric) for epoch in epochs], dtype=float)
+            curve = np.array([epoch.val.get(board.objective) for epoch in epochs], dtype=float)
             losses = np.array([epoch.loss for epoch in epochs], dtype=float)
             kept = [number == run.best_epoch for number in numbers]
             scores.plot(numbers, curve, "o-", color=colour, lw=1.3, ms=5, markevery=kept, label=label)
             rest[0].plot(numbers, losses, "o-", color=colour, lw=1.3, ms=5, markevery=kept)
     for axes, name in zip(
-        [scores, *rest], [f"validation {metric_name(board.metric)}", "training loss"], strict=False
+        [scores, *rest], [f"validation {metric_name(board.objective)}", "training loss"], strict=False
     ):
         axes.set(xlabel="epoch", ylabel=name)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -68,10 +68,10 @@ def history(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
     ranked = [entry for entry in searched if entry.rank]
     if len(ranked) < 2 and len(searched) < 3:
         return
-    best = np.fmax if direction(board.metric) > 0 else np.fmin
+    best = np.fmax if direction(board.objective) > 0 else np.fmin
     figure = new_figure(3.4)
     axes = figure.subplots()
-    numbers, scores = _numbers(ranked), _values(ranked, board.metric)
+    numbers, scores = _numbers(ranked), _values(ranked, board.objective)
     axes.plot(numbers, scores, "o", color=BLUE, ms=4, label="completed")
     if ranked:
         reached = best.accumulate(scores)
@@ -82,8 +82,8 @@ def history(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
         axes.plot(_numbers(pruned), peaks, "x", color=GREY, ms=5, label="pruned")
     if finalists := [entry for entry in group if entry.trial.confirms is not None and entry.rank]:
         origins = [entry.trial.confirms or 0 for entry in finalists]
-        axes.plot(origins, _values(finalists, board.metric), "D", color=RED, ms=5, label="on fresh seeds")
-    axes.set(xlabel="trial", ylabel=f"validation {metric_name(board.metric)}")
+        axes.plot(origins, _values(finalists, board.objective), "D", color=RED, ms=5, label="on fresh seeds")
+    axes.set(xlabel="trial", ylabel=f"validation {metric_name(board.objective)}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside upper right", ncols=4)
     yield picture(figure, "Search history", "Trials in the order in which they were proposed.")
@@ -110,10 +110,10 @@ def pareto(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
     ranked = [entry for entry in group if entry.rank and entry.trial.confirms is None]
     for other in board.objectives[1:] or ("parameters",):
         entries = [entry for entry in ranked if entry.objective(other) is not None]
-        across, up = _values(entries, other), _values(entries, board.metric)
+        across, up = _values(entries, other), _values(entries, board.objective)
         if len(set(across)) < 2:
             continue
-        signs = [-direction(name) for name in (other, board.metric)]
+        signs = [-direction(name) for name in (other, board.objective)]
         front = np.flatnonzero(pareto_front(np.stack([across, up], axis=1) * signs))
         front = front[np.argsort(across[front] * signs[0])]
         figure = new_figure(3.8)
@@ -126,9 +126,11 @@ def pareto(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
         if other in COSTS:
             axes.xaxis.set_major_formatter(EngFormatter())
         xlabel = metric_name(other) if other in COSTS else f"validation {metric_name(other)}"
-        axes.set(xlabel=xlabel, ylabel=f"validation {metric_name(board.metric)}", ymargin=0.1)
+        axes.set(xlabel=xlabel, ylabel=f"validation {metric_name(board.objective)}", ymargin=0.1)
         caption = "No trial shown here beats a blue one in both measures. The numbers name the trials."
-        yield picture(figure, f"Pareto front: {metric_name(board.metric)} and {metric_name(other)}", caption)
+        yield picture(
+            figure, f"Pareto front: {metric_name(board.objective)} and {metric_name(other)}", caption
+        )
 
 
 def _numbers(entries: Sequence[Entry]) -> list[int]:

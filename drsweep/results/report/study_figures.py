@@ -59,7 +59,7 @@ def ladder_path(board: Leaderboard, tables: Sequence[Table]) -> Iterator[Picture
         (score, level)
         for level, (table, pick) in enumerate(steps, start=len(path) - len(steps))
         for row in table.rows
-        if row is not pick and (score := row.entry.mean("val", board.metric)) is not None
+        if row is not pick and (score := row.entry.mean("val", board.objective)) is not None
     ]
     axes.plot(
         [score for score, _ in others],
@@ -73,19 +73,19 @@ def ladder_path(board: Leaderboard, tables: Sequence[Table]) -> Iterator[Picture
         scored = [
             (level, entry, mean)
             for level, (_, entry) in enumerate(path)
-            if (mean := entry.mean(split, board.metric)) is not None
+            if (mean := entry.mean(split, board.objective)) is not None
         ]
         axes.errorbar(
             [mean for *_, mean in scored],
             [level + 0.12 * (split == "test") for level, *_ in scored],
-            xerr=[entry.spread(split, board.metric) or 0 for _, entry, _ in scored],
+            xerr=[entry.spread(split, board.objective) or 0 for _, entry, _ in scored],
             fmt="o-",
             color=colour,
             elinewidth=0.8,
             label=f"pick, on {SPLIT_NAMES[split]}",
         )
     axes.set_yticks(range(len(path)), [label for label, _ in path])
-    axes.set(ylim=(len(path) - 0.5, -0.5), xlabel=metric_name(board.metric))
+    axes.set(ylim=(len(path) - 0.5, -0.5), xlabel=metric_name(board.objective))
     figure.legend(loc="outside upper right", ncols=3)
     caption = (
         "Each study's pick, ± the standard deviation, as in the tables. Grey points are validation scores."

@@ -18,9 +18,9 @@ def summary(board: Leaderboard) -> list[str]:
     if len({entry.hub.val_digest for entry in board.entries}) > 1:
         lines.append("Trials whose validation photos or labels differ are ranked apart.")
     for sweep in board.sweeps[1:]:
-        if (own := sweep.revision.record.objectives[0]) != board.metric:
+        if (own := sweep.revision.record.objectives[0]) != board.objective:
             lines.append(
-                f"All are ranked by {metric_name(board.metric)}, "
+                f"All are ranked by {metric_name(board.objective)}, "
                 f"but {sweep.revision} chose its epochs by {metric_name(own)}."
             )
     return lines
