@@ -17,10 +17,11 @@ from drsweep.plugins.loading import PLUGINS
 from drsweep.runs.attempt import Attempt
 from drsweep.runs.pretrained import local_pretrained
 from drsweep.runs.spec import Allocation, Outcome, Report, RunSpec
+from drsweep.runs.weights import complete_weights
 from drsweep.store.hubs import SplitName, read_hub
 from drsweep.store.keys import run_key
 from drsweep.store.plugins import read_plugin
-from drsweep.store.runs import RunRecord, find_run, read_run_file
+from drsweep.store.runs import RunRecord, find_run
 from drsweep.training.config import RunConfig
 from drsweep.training.trainer import Data, Diverged, Infeasible, NotReproduced, Photos, Trainer
 
@@ -71,7 +72,7 @@ def new_trainer(spec: RunSpec, splits: dict[SplitName, HubArrays], device: torch
     data = Data(train, val, test, hub.summary.classes, features)
     pretrained = local_pretrained(store, spec.pretrained) if spec.pretrained else None
     start = RunRecord.read(store, run_key(spec.init_from)) if spec.init_from else None
-    initial_weights = read_run_file(store, start, "weights.safetensors") if start else None
+    initial_weights = complete_weights(store, start) if start else None
     return Trainer(config, data, spec.seed, spec.objective, device, pretrained, initial_weights)
 
 

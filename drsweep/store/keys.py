@@ -57,6 +57,15 @@ def evaluations_folder(run: str) -> str:
     return f"{run_folder(run)}/evaluations"
 
 
+def end_states_folder(recipe: str) -> str:
+    """`recipe` is the digest of all that is in a run's id but its epochs."""
+    return f"end-states/{recipe}"
+
+
+def end_state_key(recipe: str, epochs: int, run: str) -> str:
+    return f"{end_states_folder(recipe)}/{epochs:06}-{run}.pt"
+
+
 def sweep_folder(name: str) -> str:
     return f"sweeps/{name}"
 

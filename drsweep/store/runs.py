@@ -38,6 +38,8 @@ class EpochRecord(Part):
     predicted: tuple[int, ...]
     """How many validation photos were put in each class."""
     seconds: float
+    val_loss: float | None = None
+    """Version 0.1.0 did not record it."""
 
 
 class History(Record):
@@ -75,6 +77,8 @@ class RunRecord(Record):
     sizes: dict[RunFile, int] = Field(default_factory=dict)
     sha256: dict[RunFile, str] = Field(default_factory=dict)
     """With `sizes`, what its weights and predictions were when written. Version 0.1.0 kept neither."""
+    borrowed: tuple[str, ...] = ()
+    """The keys of the files that hold its frozen weights: pretrained ones, or an `init_from` source's."""
 
     def file(self, name: RunFile) -> str:
         return attempt_key(self.id, self.attempt, name)
@@ -102,6 +106,8 @@ def read_run_file(store: Store, run: RunRecord, name: RunFile) -> bytes:
 
 def damaged_file(store: Store, run: RunRecord) -> RunFile | None:
     """The first of the run's weights and predictions that is missing or cut short."""
+    if not all(is_whole(store, key) for key in run.borrowed):
+        return "weights.safetensors"
     return next((name for name in _RESULTS if not _is_whole(store, run, name)), None)
 
 

@@ -70,6 +70,7 @@ class Epoch:
     val: Scores
     predicted: tuple[int, ...]
     seconds: float
+    val_loss: float | None = None
 
 
 @dataclass(frozen=True)
