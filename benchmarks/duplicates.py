@@ -38,8 +38,8 @@ AUGMENTED: dict[str, Edit] = {
 SHOT_TWICE = [
     {f"Training/{number:03}" for number in pair}
     for pair in ((13, 397), (38, 126), (43, 401), (46, 404), (133, 282), (319, 338), (339, 354))
-]
-"""The different files that show one eye. They were found by the search, and are model-labelled."""
+] + [{"Training/017", "Testing/072"}]
+"""The different files that show one eye. The search found them, and a model confirmed each by its vessels."""
 
 
 def idrid(data: Path, part: str) -> dict[str, Pixels]:

@@ -9,8 +9,7 @@ from drsweep.classes import DR_GRADES
 from drsweep.commands.context import Context, Overrides, Place, assignments, context_of, find_sweep
 from drsweep.commands.dispatch import run_or_submit
 from drsweep.commands.prepare import built
-from drsweep.config.hub_file import HubFile, open_hub
-from drsweep.config.parse import parse
+from drsweep.config.hub_file import HubFile, open_hub, parse_hub, stored_spec
 from drsweep.console import TerminalProgress
 from drsweep.digest import digest
 from drsweep.errors import InputError
@@ -20,6 +19,7 @@ from drsweep.hub.overlap import overlapping_ids
 from drsweep.hub.plan import HubPlan, plan_hub
 from drsweep.hub.recipes import as_built
 from drsweep.hub.spec import HubSpec, Split
+from drsweep.options import identity, resolved
 from drsweep.progress import Progress
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.build import build_leaderboard, cut, rank_trials
@@ -63,7 +63,8 @@ def evaluate(
         other = open_hub(os.fspath(on), overrides=assignments(set), store=context.store)
         if other.inferred:
             progress.note(other.inferred)
-        run_or_submit(_evaluate, context, {"sweep": str(revision), "other": other, "top": top})
+        arguments = {"sweep": str(revision), "other": other, "top": top}
+        run_or_submit(_evaluate, context, arguments, lambda job: {"other": other.packed_in(job)})
     return build_leaderboard([revision], top=top)
 
 
@@ -112,7 +113,7 @@ def _planned_like(
     wanted = _prepared_like(store, training_hub, other.spec)
     if other.record is None:
         return plan_hub(wanted, data, store, progress)
-    if (wanted.steps, wanted.size) != (other.spec.steps, other.spec.size):
+    if (identity(wanted.steps), wanted.size) != (identity(other.spec.steps), other.spec.size):
         steps = ", ".join(step.name for step in wanted.steps)
         raise InputError(
             f"--on {other.reference}: it was not prepared like the runs' own hub, with [{steps}] at "
@@ -124,7 +125,7 @@ def _planned_like(
 def _prepared_like(store: Store, training_hub: str, other: HubSpec) -> HubSpec:
     """All the other hub's photos, whatever their split, through the recipe that the runs trained with."""
     record = read_hub(store, training_hub)
-    trained = parse(HubSpec, record.spec)
+    trained = stored_spec(store, record, beside=other.sources)
     ours, theirs = trained.classes, other.classes
     # The five DR grades go by many names. Any other classes must have the same ones.
     are_dr_grades = all(replace(each, names=DR_GRADES.names) == DR_GRADES for each in (ours, theirs))
@@ -135,7 +136,7 @@ def _prepared_like(store: Store, training_hub: str, other: HubSpec) -> HubSpec:
             f"--on {other.name}: its classes ({', '.join(theirs.names)}) are not those of the runs "
             f"({', '.join(ours.names)}). Map them with `classes` and `relabel` in its hub file."
         )
-    return replace(
+    alike = replace(
         other,
         name=f"{other.name[:50]}-as-{training_hub[:8]}",
         recipe=trained.recipe if record.any_surround else as_built(trained.steps, any_surround=False),
@@ -145,6 +146,7 @@ def _prepared_like(store: Store, training_hub: str, other: HubSpec) -> HubSpec:
         augment=(),
         protocol="leak_free",
     )
+    return parse_hub(resolved(alike))  # with the plug-ins of both hubs
 
 
 def _without_overlap(

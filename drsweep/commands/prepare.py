@@ -12,6 +12,7 @@ from drsweep.console import TerminalProgress
 from drsweep.errors import InputError
 from drsweep.hub.build.stages import run_stages
 from drsweep.hub.plan import HubPlan, MissingDatasets, mark_as_latest, note_cautions, plan_hub
+from drsweep.plugins.hubs import carrying_plugins
 from drsweep.store.hubs import HubRecord, HubSummary
 from drsweep.store.records import Part
 
@@ -57,7 +58,7 @@ def prepare(
         if file.record:
             note_cautions(file.record, progress)
         elif not dry_run:
-            return run_or_submit(_prepare, context, {"file": file})
+            return run_or_submit(_prepare, context, {"file": file}, lambda job: {"file": file.packed_in(job)})
         found = file.record or plan_hub(file.spec, context.data, context.store, progress)
     return (
         found
@@ -96,4 +97,5 @@ def plan_hubs(sweep: "Sweep", context: Context) -> dict[str, HubRecord | HubPlan
 def built(hub: HubRecord | HubPlan, context: Context, backend: Backend) -> HubRecord:
     if isinstance(hub, HubRecord):
         return hub
-    return run_stages(hub, context.store, backend.run_tasks, context.progress)
+    run_tasks = carrying_plugins(backend.run_tasks, hub.spec, context.store)
+    return run_stages(hub, context.store, run_tasks, context.progress)

@@ -1,12 +1,12 @@
 """The hubs of a sweep: those that it names, and those that its `hub.KEY` axes and variants make of them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from drsweep.config.hub_file import HubFile, in_short_form, merged, open_hub
+from drsweep.config.hub_file import HubFile, in_short_form, merged, read_hub_file
 from drsweep.config.parse import fields_of, shown
 from drsweep.digest import digest
 from drsweep.errors import InputError, located, suggest
@@ -58,6 +58,9 @@ class HubChoices:
     def inferred_files(self) -> list[str]:
         return list(dict.fromkeys(file.inferred for file in self._files.values() if file.inferred))
 
+    def __iter__(self) -> Iterator[HubChoice]:
+        return iter(self._choices.values())
+
     def at(self, entry: HubEntry) -> HubChoice:
         return self._choices[digest(entry)]
 
@@ -78,7 +81,7 @@ class HubChoices:
         if not isinstance(reference, str):
             raise InputError(f"expected a hub's name, path or fingerprint, got {shown(reference)}.")
         if reference not in self._files:
-            file = open_hub(reference, self.folder, self.overrides, self.store, self.image_size)
+            file = read_hub_file(reference, self.folder, self.overrides, self.store, self.image_size)
             for other in self._files.values():
                 if other.spec.name == file.spec.name and (other.spec, other.record) != (
                     file.spec,
@@ -120,9 +123,29 @@ def changes_hub(key: object) -> bool:
     return str(key).partition(".")[0] == "hub"
 
 
+def with_hubs_replaced(value: Any, replace: Callable[[str], str], key: str = "") -> Any:
+    """Return a sweep's document with each text that stands where a hub does passed through `replace`."""
+    if isinstance(value, dict):
+        # A ladder's study names its axis beside the values, and a hub's block has the hub under `name`.
+        inherited = {"values": value.get("axis"), "pick": value.get("axis"), "name": key}
+        return {
+            inner: with_hubs_replaced(item, replace, str(inherited.get(inner, inner)))
+            for inner, item in value.items()
+        }
+    if isinstance(value, list):
+        return [with_hubs_replaced(item, replace, key) for item in value]
+    return replace(value) if isinstance(value, str) and key.removesuffix(".name") == "hub" else value
+
+
+def hubs_named_in(document: Json) -> list[str]:
+    names: dict[str, str] = {}
+    with_hubs_replaced(document, lambda name: names.setdefault(name, name))
+    return list(names)
+
+
 def hub_keys_of(strategy: Strategy) -> list[str]:
     """The keys of the hub file that the strategy varies, in the file's order."""
-    known, varied = [key for key in fields_of(HubSpec) if key != "name"], set()
+    known, varied = [key for key in fields_of(HubSpec) if key not in ("name", "plugins")], set()
     for place, changes in strategy.examples():
         for key in _as_block(changes).keys() - {"name"}:
             if key not in known:

@@ -1,6 +1,7 @@
 """The hub that a user names: by a hub file, a folder of photos or a stored hub's fingerprint."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,10 @@ from drsweep.hub.imaging.augment import CCTNET12
 from drsweep.hub.sources.infer import USUAL_SIZE, infer_hub_file
 from drsweep.hub.spec import HubSpec
 from drsweep.options import Json
-from drsweep.store import Store
+from drsweep.plugins.discovery import Discovery
+from drsweep.plugins.hubs import check_steps, ensure_active, plugins_of, stored_plugins
+from drsweep.plugins.modules import locate_plugin
+from drsweep.store import Store, open_store
 from drsweep.store.hubs import HubRecord
 from drsweep.store.keys import hub_key
 
@@ -27,6 +31,7 @@ _AUGMENTS = {"cctnet12": list(CCTNET12), "none": []}
 SHORT_FORMS: dict[str, Json] = {
     "sources": {"type": "string"},
     "only": {"type": "string"},
+    "plugins": {"type": "string"},
     "split": {"const": "official"},
     "augment": {"enum": list(_AUGMENTS)},
     "classes": {"type": "array"},
@@ -46,11 +51,15 @@ class HubFile:
     """The stored hub, if its fingerprint was given."""
     inferred: str | None = None
     """The text of the file, if it was inferred from a folder of photos."""
+    packed_plugins: tuple[str, ...] = ()
+    """In a job, the keys of the file's plug-ins in the working folder."""
 
     @cached_property
     def spec(self) -> HubSpec:
+        if self.packed_plugins:
+            ensure_active(stored_plugins(open_store("."), self.packed_plugins))
         with located(self.reference):
-            spec = parse(HubSpec, self.document)
+            spec = parse_hub(self.document)
         if any(source.paths() for source in spec.sources) and "://" not in spec.root:
             return replace(spec, root=str((self.folder / expanded(spec.root)).resolve()))
         return spec
@@ -64,20 +73,42 @@ class HubFile:
                 raise _cannot_be_changed(min(changes))
             return replace(self, document=merged(self.document, _in_long_form(changes)))
 
+    def packed_in(self, folder: Path) -> Self:
+        """Copy the file's plug-ins to a job's folder, and return the file as the job gets it."""
+        for plugin in plugins_of(self.spec):
+            plugin.save(open_store(str(folder)))
+        return replace(self, packed_plugins=self.spec.plugins)
+
 
 def load_hub_file(reference: str, relative_to: Path = Path(), overrides: Sequence[str] = ()) -> HubSpec:
     """The hub of a file, a bundled name or a folder of photos, with `key=value` overrides applied."""
     return open_hub(reference, relative_to, overrides).spec
 
 
+@Discovery.ending()
 def open_hub(
+    reference: str, relative_to: Path = Path(), overrides: Sequence[str] = (), store: Store | None = None
+) -> HubFile:
+    """Read the hub that a command names, and activate its plug-ins. A fingerprint is looked up in `store`."""
+    file = read_hub_file(reference, relative_to, overrides, store)
+    if file.record and store:
+        stored_spec(store, file.record)
+        return replace(file, document=file.record.spec)
+    if paths := plugin_paths(reference, relative_to, overrides):
+        discovery = Discovery(paths, file.folder)
+        check_steps(discovery, replace(file).spec, file.folder)  # a copy, as these classes do not last
+        discovery.finish()
+    return file
+
+
+def read_hub_file(
     reference: str,
     relative_to: Path = Path(),
     overrides: Sequence[str] = (),
     store: Store | None = None,
     image_size: int = 0,
 ) -> HubFile:
-    """A fingerprint is looked up in `store`. A folder's hub is made large enough for `image_size`."""
+    """Like `open_hub`, but runs no plug-in. A folder's hub is made large enough for `image_size`."""
     place = locate_hub(reference, relative_to)
     if isinstance(place, Path):
         # A heading with nothing under it means the same as no heading.
@@ -89,6 +120,40 @@ def open_hub(
         if place is None:
             return _stored(reference, overrides, store)
         return _inferred(reference, place, overrides, image_size)
+
+
+def plugin_paths(reference: str, relative_to: Path, overrides: Sequence[str]) -> list[Path]:
+    """Return where a hub's plug-ins lie. Any other fault of the hub is reported when it is read."""
+    names: object = []
+    with suppress(InputError):
+        place = locate_hub(reference, relative_to)
+        folder = place.parent if isinstance(place, Path) else Path()
+        written = read_mapping(place) if isinstance(place, Path) else {}
+        names = _with_overrides(written, overrides).get("plugins") or []
+    with located(reference), located("plugins"):
+        if not isinstance(names, list):
+            raise InputError("expected a list of files, as in [steps.py].")
+        return [locate_plugin(str(name), folder) for name in names]
+
+
+def parse_hub(document: Json) -> HubSpec:
+    """Parse a hub in long form. Its `plugins` become the store's keys of those whose components it uses."""
+    spec = parse(HubSpec, document)
+    used = [] if Discovery.current else plugins_of(spec)
+    return replace(spec, plugins=tuple(plugin.key for plugin in used))
+
+
+def stored_spec(store: Store, record: HubRecord, beside: object = ()) -> HubSpec:
+    """Parse a stored hub, which activates its plug-ins. Those of the components in `beside` stay active."""
+    plugins = {each.module: each for each in stored_plugins(store, record.spec.get("plugins", ()))}
+    for plugin in plugins_of(beside):
+        if plugins.setdefault(plugin.module, plugin).digest != plugin.digest:
+            raise InputError(
+                f"{plugin.entry} has been edited since hub {record.summary.name} was built with it. Undo the "
+                "edit, or move what the other hub needs to a plug-in of its own."
+            )
+    ensure_active(plugins.values())
+    return parse_hub(record.spec)
 
 
 def locate_hub(reference: str, relative_to: Path = Path()) -> Path | str | None:
@@ -137,7 +202,9 @@ def _stored(fingerprint: str, overrides: Sequence[str], store: Store | None) -> 
         raise InputError(
             f"the store{f' {store}' * bool(store)} has no hub with this fingerprint. Check --store."
         )
-    return HubFile(fingerprint, record.spec, record=record)
+    # Training reads neither the sources nor the recipe, so a sweep need not run their plug-ins.
+    built_in = {"sources": ["phantom"], "only": [], "recipe": "none"} if record.spec.get("plugins") else {}
+    return HubFile(fingerprint, record.spec | built_in, record=record)
 
 
 def _cannot_be_changed(key: str) -> InputError:
@@ -167,7 +234,7 @@ def _in_long_form(document: Json) -> Json:
     document = dict(document)
     if type(document.get("name")) is int:
         document["name"] = str(document["name"])
-    for key in ("sources", "only"):
+    for key in ("sources", "only", "plugins"):
         if isinstance(names := document.get(key), str):
             document[key] = [name.strip() for name in names.split(",")]
     if isinstance(split := document.get("split"), str):

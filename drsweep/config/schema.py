@@ -10,6 +10,8 @@ from pydantic import TypeAdapter
 from drsweep.config.hub_file import SHORT_FORMS
 from drsweep.config.parse import fields_of, options_in
 from drsweep.config.sweep_file import SweepFile
+from drsweep.hub.imaging.steps import Step
+from drsweep.hub.sources import Source
 from drsweep.hub.spec import HubSpec
 from drsweep.options import Component, Json, default_of, limits_of, resolved
 from drsweep.search.strategy import Strategy
@@ -68,7 +70,7 @@ def _kind(kind: type[Component]) -> Json:
     key = "strategy" if kind is Strategy else "name"
     members = {name: each for name, each in kind.registry.items() if each.__module__.startswith("drsweep.")}
     names: Json = {"enum": sorted(members)}
-    if kind in (Model, Loss):
+    if kind in (Model, Loss, Source, Step):
         names = {"anyOf": [names, {"type": "string"}]}  # or a plug-in's
     branches = []
     for name, member in sorted(members.items()):

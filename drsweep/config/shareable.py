@@ -9,8 +9,8 @@ from typing import Any
 
 from drsweep.config.bundled import bundled_files
 from drsweep.config.changes import read_assignment
-from drsweep.config.hub_axes import changes_hub
-from drsweep.config.hub_file import load_hub_file, locate_hub
+from drsweep.config.hub_axes import changes_hub, with_hubs_replaced
+from drsweep.config.hub_file import locate_hub, read_hub_file
 from drsweep.config.sweep import Request, Sweep
 from drsweep.config.yaml_file import read_mapping
 from drsweep.files import expanded
@@ -39,7 +39,7 @@ def packed_for_job(sweep: Sweep, folder: Path) -> Request:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if path.suffix in (".yaml", ".yml") and "sources" in read_mapping(path):  # its photos stay behind
             (folder / name).write_text(
-                json.dumps(read_mapping(path) | {"root": load_hub_file(str(path)).root})
+                json.dumps(read_mapping(path) | {"root": read_hub_file(str(path)).spec.root})
             )
         else:
             shutil.copyfile(path, folder / name)
@@ -92,21 +92,14 @@ def _without_paths(sweep: Sweep, assignment: str) -> str:
     return assignment if bare == value else f"{key}={bare if isinstance(bare, str) else json.dumps(bare)}"
 
 
-def _with_folders_replaced(sweep: Sweep, value: Any, replace: Callable[[str], str], key: str = "") -> Any:
-    """`value`, with each folder that stands where a hub does passed through `replace`."""
-    if isinstance(value, dict):
-        # A ladder's study names its axis beside the values, and a hub's block has the hub under `name`.
-        inherited = {"values": value.get("axis"), "pick": value.get("axis"), "name": key}
-        return {
-            inner: _with_folders_replaced(sweep, item, replace, str(inherited.get(inner, inner)))
-            for inner, item in value.items()
-        }
-    if isinstance(value, list):
-        return [_with_folders_replaced(sweep, item, replace, key) for item in value]
-    if isinstance(value, str) and key.removesuffix(".name") == "hub":
-        place = locate_hub(value, sweep.path.parent)
-        return replace(place) if isinstance(place, str) else value
-    return value
+def _with_folders_replaced(sweep: Sweep, document: Json, replace: Callable[[str], str]) -> Any:
+    """The document, with each folder that stands where a hub does passed through `replace`."""
+
+    def if_a_folder(name: str) -> str:
+        place = locate_hub(name, sweep.path.parent)
+        return replace(place) if isinstance(place, str) else name
+
+    return with_hubs_replaced(document, if_a_folder)
 
 
 def _with_texts_replaced(value: Any, replace: Callable[[str], str]) -> Any:

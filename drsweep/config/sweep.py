@@ -20,6 +20,7 @@ from drsweep.metrics import COSTS, available_metrics
 from drsweep.options import Changes, Config, Json, limits_of, resolved
 from drsweep.plugins.check import check_plugins
 from drsweep.plugins.discovery import Discovery
+from drsweep.plugins.hubs import check_steps
 from drsweep.search.axes import label, parse_axes
 from drsweep.search.grid import Grid
 from drsweep.search.strategy import MAX_TRIALS, Example, Space
@@ -50,17 +51,9 @@ class Request:
 @Discovery.ending()
 def load_sweep(typed: Request) -> "Sweep":
     path = find_file(typed.sweep, "search_spaces")
-    document, plugins = read_sweep_document(
-        path, [text for text in typed.overrides if not text.startswith("hub.")]
-    )
-    if typed.hub is not None:
-        with located("--hub"):  # a path typed in the shell starts from the working folder, not the file's
-            found = locate_hub(typed.hub)
-        if isinstance(found, Path):
-            document["hub"] = typed.hub if found.stem == typed.hub else str(found.resolve())
-        else:
-            document["hub"] = found or typed.hub
-    elif type(document.get("hub")) is int:  # a fingerprint may be all digits
+    hub = None if typed.hub is None else _as_in_a_sweep_file(typed.hub)
+    document, plugins = read_sweep_document(path, typed.overrides, hub)
+    if type(document.get("hub")) is int:  # a fingerprint may be all digits
         document["hub"] = str(document["hub"])
     if typed.name is not None:
         document["name"] = typed.name
@@ -68,10 +61,21 @@ def load_sweep(typed: Request) -> "Sweep":
         sweep = Sweep(typed, path, document, plugins)
         _check_none_is_overruled(sweep)
     if plugins:
+        sweep.check_hub_steps()
         check_plugins(
             (sweep.run_config(config), sweep.hubs[sweep.hub_of(config)].classes) for config in sweep.examples
         )
+        sweep = Sweep(typed, path, document, plugins)  # its hubs must hold the classes of the final copies
     return sweep
+
+
+def _as_in_a_sweep_file(hub: str) -> str:
+    """Return --hub with its path in full, as that starts from the working folder and not the file's."""
+    with located("--hub"):
+        found = locate_hub(hub)
+    if isinstance(found, Path):
+        return hub if found.stem == hub else str(found.resolve())
+    return found or hub
 
 
 def _check_none_is_overruled(sweep: "Sweep") -> None:
@@ -135,6 +139,12 @@ class Sweep:
     def inferred_hub_files(self) -> list[str]:
         """The text of the hub file of each folder that was named as a hub."""
         return self._choices.inferred_files
+
+    def check_hub_steps(self) -> None:
+        """Try the recipe steps that plug-ins supply. A submitted job gets plug-ins that have been tried."""
+        for choice in self._choices:
+            if Discovery.current:
+                check_steps(Discovery.current, choice.spec, choice.file.folder)
 
     def hub_of(self, config: Config) -> str:
         """The config's key in `hubs`. A trial of an earlier launch may give one that is not there."""

@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drsweep.config.changes import apply_overrides, read_assignment, with_changes
+from drsweep.config.hub_axes import hubs_named_in
+from drsweep.config.hub_file import plugin_paths
 from drsweep.config.parse import OptionError, parse
 from drsweep.config.yaml_file import read_mapping
 from drsweep.errors import InputError, located
 from drsweep.options import Json, option, required
 from drsweep.plugins.discovery import Discovery
+from drsweep.plugins.hubs import stored_plugins
 from drsweep.plugins.loading import PLUGINS
 from drsweep.plugins.modules import locate_plugin
 from drsweep.search.grid import Grid
 from drsweep.search.strategy import Strategy
 from drsweep.store import open_store
 from drsweep.store.base import PLAIN_NAME
-from drsweep.store.plugins import Plugin, read_plugin
+from drsweep.store.plugins import Plugin
 from drsweep.training.config import RunConfig
 
 
@@ -66,18 +69,21 @@ class SweepFile:
             raise ValueError("seeds: give different whole numbers from 0 to 4294967295, such as [0, 1, 2].")
 
 
-def read_sweep_document(path: Path, overrides: Sequence[str]) -> tuple[Json, list[Plugin]]:
-    """The file's content after --set, and the list of its plug-ins, which `check_plugins` completes."""
+def read_sweep_document(path: Path, overrides: Sequence[str], hub: str | None) -> tuple[Json, list[Plugin]]:
+    """The file's content after --set and --hub, and its and its hubs' plug-ins, still to be checked."""
     in_base = [text for text in overrides if text.strip().startswith("base.")]
-    document = apply_overrides(read_mapping(path), [text for text in overrides if text not in in_base])
+    on_hub = [text for text in overrides if text.startswith("hub.")]
+    document = apply_overrides(read_mapping(path), [t for t in overrides if t not in in_base + on_hub])
+    if hub is not None:
+        document["hub"] = hub
     name = document.pop("name", None)
     document = {"name": path.stem if name is None else name, **document}
     if "init_from" in document:  # it is a key of base, so that it can be an axis, but reads well at the top
         in_base.insert(0, f"base.init_from={json.dumps(document.pop('init_from'))}")
-    with located(path), located("plugins"):
-        if isinstance(document.get("plugins"), str):
-            document["plugins"] = [document["plugins"]]
-        plugins = _activate_plugins(document.get("plugins") or [], path.parent)
+    if isinstance(document.get("plugins"), str):
+        document["plugins"] = [document["plugins"]]
+    with located(path):
+        plugins = _activate_plugins(document, path.parent, [text.removeprefix("hub.") for text in on_hub])
     for key, value in map(read_assignment, in_base):
         if isinstance(base := document.get("base") or {}, dict):
             with located(f"--set {key}"):  # just as an axis would change it
@@ -85,15 +91,22 @@ def read_sweep_document(path: Path, overrides: Sequence[str]) -> tuple[Json, lis
     return document, plugins
 
 
-def _activate_plugins(references: object, folder: Path) -> list[Plugin]:
-    if not isinstance(references, list):
-        raise InputError("expected a list of files, as in [attention.py].")
-    if all(str(reference).endswith(".json") for reference in references):  # as a submitted job gets them
-        store = open_store(str(folder))
-        plugins = [read_plugin(store, Path(reference).stem) for reference in references]
-        PLUGINS.activate(plugins)
-        return plugins
-    return Discovery([locate_plugin(str(reference), folder) for reference in references], folder).plugins
+def _activate_plugins(document: Json, folder: Path, hub_overrides: Sequence[str]) -> list[Plugin]:
+    references = document.get("plugins") or []
+    with located("plugins"):
+        if not isinstance(references, list):
+            raise InputError("expected a list of files, as in [attention.py].")
+        if references and all(str(each).endswith(".json") for each in references):  # as a job gets them
+            plugins = stored_plugins(open_store(str(folder)), references)
+            PLUGINS.activate(plugins)
+            return plugins
+        paths = [locate_plugin(str(reference), folder) for reference in references]
+    paths += [path for hub in hubs_named_in(document) for path in plugin_paths(hub, folder, hub_overrides)]
+    if not paths:
+        PLUGINS.activate([])
+        return []
+    with located("plugins"):
+        return Discovery(list(dict.fromkeys(paths)), folder).plugins
 
 
 def parse_sweep_document(document: Json) -> SweepFile:

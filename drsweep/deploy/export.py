@@ -3,15 +3,15 @@
 import hashlib
 from pathlib import Path
 
-from drsweep.config.parse import parse
+from drsweep.config.hub_file import stored_spec
 from drsweep.deploy.card import model_card, model_warnings
 from drsweep.deploy.manifest import CARD, MANIFEST, WEIGHTS, Manifest
 from drsweep.errors import InputError
 from drsweep.hub.recipes import as_built
-from drsweep.hub.spec import HubSpec
 from drsweep.options import resolved
 from drsweep.outputs import write_folder
 from drsweep.plugins.export import exported_files
+from drsweep.plugins.hubs import plugins_of
 from drsweep.redact import config_without_paths
 from drsweep.results.leaderboard.board import winners
 from drsweep.results.leaderboard.build import build_leaderboard
@@ -63,13 +63,13 @@ def export_model(entry: Entry, folder: Path, force: bool = False) -> Manifest:
     weights = read_run_file(store, run, "weights.safetensors")
     try:
         hub = read_hub(store, run.hub)
-        plugins = [read_plugin(store, digest) for digest in run.plugins]
+        spec = stored_spec(store, hub)
+        plugins = [*plugins_of(spec.steps), *(read_plugin(store, digest) for digest in run.plugins)]
     except MissingKey as error:
         raise MissingKey(f"{error} {MENDED_BY_LAUNCH}") from None
-    spec = parse(HubSpec, hub.spec)
     manifest = Manifest(
         config=config_without_paths(run.config | {"init_from": entry.trial.config.get("init_from")}),
-        recipe=resolved(as_built(spec.steps, hub.any_surround)),
+        recipe=config_without_paths(resolved(as_built(spec.steps, hub.any_surround))),
         size=spec.size,
         classes=spec.classes,
         thresholds=run.thresholds,

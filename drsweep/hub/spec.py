@@ -84,6 +84,7 @@ class HubSpec:
     balance: Balance | None = option(None, "Undersample common classes.")
     augment: tuple[Variant, ...] = option((), "`cctnet12`, or a list of variants to store beside each photo.")
     protocol: Literal["leak_free", "paper"] = option("leak_free", "`paper` augments first, and so leaks.")
+    plugins: tuple[str, ...] = option((), "Your own Python files or packages, which add sources and steps.")
 
     def __post_init__(self) -> None:
         self._check_names()

@@ -100,14 +100,14 @@ class Discovery:
     def place(self, filename: str, line: int | None) -> str | None:
         return f"{filename}:{line}" if self.is_plugin_code(filename) else None
 
-    def declare_options(self, component: Component) -> None:
+    def declare_options(self, component: Component, folder: Path | None = None) -> None:
         """Take in the files that its options name, as it may read them only once training is under way."""
         owner = top_level(type(component).registered_by[0])
         texts = (text for module in self._modules.values() for text in module.files.values())
         if not any("data_file" in text for text in texts):
             return
         for text in texts_in(component):
-            places = (folder / expanded(text) for folder in (self._sweep_folder, self._paths[0].parent))
+            places = (each / expanded(text) for each in (folder or self._sweep_folder, self._paths[0].parent))
             if len(text) < 256 and (file := next(filter(Path.is_file, places), None)):
                 if option_key(text) not in self._option_data[owner]:
                     self._option_data[owner][option_key(text)] = self._keep(file)
@@ -212,11 +212,11 @@ class Discovery:
         for component in registered_components():
             kind = next(base for base in component.__mro__ if "registry" in vars(base))
             owner = owner_of(component, self._modules)
-            if owner and kind.__module__.startswith(("drsweep.hub.", "drsweep.search.")):
+            if owner and kind.__module__.startswith("drsweep.search."):
                 raise InputError(
                     f'{owner} registers the {component.kind} "{component.name}", whose code would not '
-                    "count in the id of a hub or a revision. A plug-in can supply only what goes under "
-                    "`base`, such as a model, a loss, an optimizer or a schedule."
+                    "count in the id of a revision. A plug-in can supply what goes under `base`, such as a "
+                    "model or a loss, and a hub's sources and recipe steps."
                 )
 
 

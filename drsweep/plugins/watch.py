@@ -72,6 +72,8 @@ class Watch:
                 return  # importing is heard as `exec`, and a library may read what it likes as it starts
         else:
             return
+        if event == "open" and _is_reading_a_dataset(caller):
+            return
         path = Path(os.fsdecode(name)).resolve()
         flags = arguments[2] if event == "open" else 0
         if event == "tempfile.mkdtemp" or flags & (os.O_TRUNC | os.O_EXCL):
@@ -91,6 +93,13 @@ class Watch:
             or any(path.is_relative_to(expanded(folder).resolve()) for folder in folders)
             or str(path).startswith(str(Path(tempfile.gettempdir(), "torchinductor").resolve()))
         )
+
+
+def _is_reading_a_dataset(frame: FrameType) -> bool:
+    """Whether a plug-in runs as a source, whose labels and photos count in a hub by their content."""
+    modules = (each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame))
+    caller = next((module for module in modules if module.startswith("drsweep.hub.")), None)
+    return caller not in (None, "drsweep.hub.recipes")
 
 
 @cache

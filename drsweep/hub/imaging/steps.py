@@ -27,7 +27,10 @@ class Frame:
 
 
 class Step(Component, kind="step"):
+    """One step of a recipe, which changes a photo before it is stored and before it is graded."""
+
     def apply(self, frame: Frame) -> Frame:
+        """Return `frame.showing(pixels)`, with H × W × 3 bytes of RGB that depend on the frame alone."""
         raise NotImplementedError
 
 

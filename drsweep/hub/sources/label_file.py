@@ -166,7 +166,7 @@ def _content(folder: Folder, name: str) -> bytes:
     try:
         if (folder.store.size(folder.key_of(name)) or 0) > MAX_BYTES:
             raise InputError(f"is above the limit of {MAX_BYTES // 2**20} MiB. Is it the label file?")
-        content = folder.store.read(folder.key_of(name))
+        content = folder.read(name)
     except StoreError as error:
         raise InputError(f"cannot be read ({str(error).rstrip('.')}).") from None
     if b"\0" in content[:4096] and not content.startswith(_ZIP):

@@ -49,6 +49,9 @@ class Folder:
     def key_of(self, name: str) -> str:
         return f"{self.key}/{self.names.get(name.lower(), name)}".lstrip("/")
 
+    def read(self, name: str) -> bytes:
+        return self.store.read(self.key_of(name))
+
     def __truediv__(self, name: str) -> Self:
         return type(self)(self.store, self.key_of(name))
 
