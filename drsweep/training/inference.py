@@ -17,7 +17,7 @@ from drsweep.training.seeding import seeded
 
 _PHOTOS_AT_ONCE = 32
 # No run has this key, so random state that a model fails to save cannot come out right by luck.
-_PREDICTION_KEY = (0, 0, 0, 2)
+PREDICTION_KEY = (0, 0, 0, 2)
 
 
 class Runtime:
@@ -55,25 +55,25 @@ class Predictor:
         thresholds: Thresholds | None,
         device: torch.device | None = None,
     ) -> None:
-        self._config, self._classes, self._thresholds = config, classes, thresholds
-        self._task = Task(config.loss.output_count(classes), config.image_size)
+        self.config, self._classes, self.thresholds = config, classes, thresholds
+        self.task = Task(config.loss.output_count(classes), config.image_size)
         self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._runtime = Runtime(config, self._device)
-        with seeded(_PREDICTION_KEY, self._device):
-            self._network = config.model.build(self._task)
-        self._network.load_state_dict(safetensors.torch.load(weights))
-        self._runtime.place(self._network)
-        self._network.eval()
+        self.runtime = Runtime(config, self._device)
+        with seeded(PREDICTION_KEY, self._device):
+            self.network = config.model.build(self.task)
+        self.network.load_state_dict(safetensors.torch.load(weights))
+        self.runtime.place(self.network)
+        self.network.eval()
 
     def answer(self, images: NDArray[np.uint8]) -> Answers:
         """Grades N×H×W×3 images of the config's size."""
-        outputs = [torch.empty(0, self._task.outputs)]
-        with seeded(_PREDICTION_KEY, self._device):
-            outputs += [self._runtime.infer(self._network, inputs).cpu() for inputs in self._batches(images)]
-        return answers_from(torch.cat(outputs), self._config.loss, self._classes, self._thresholds)
+        outputs = [torch.empty(0, self.task.outputs)]
+        with seeded(PREDICTION_KEY, self._device):
+            outputs += [self.runtime.infer(self.network, inputs).cpu() for inputs in self.batches(images)]
+        return answers_from(torch.cat(outputs), self.config.loss, self._classes, self.thresholds)
 
-    def _batches(self, images: NDArray[np.uint8]) -> Iterable[Tensor]:
-        size = min(_PHOTOS_AT_ONCE, self._config.batch_size, self._config.micro_batch or _PHOTOS_AT_ONCE)
+    def batches(self, images: NDArray[np.uint8]) -> Iterable[Tensor]:
+        size = min(_PHOTOS_AT_ONCE, self.config.batch_size, self.config.micro_batch or _PHOTOS_AT_ONCE)
         for start in range(0, len(images), size):
             yield as_input(to_device(np.array(images[start : start + size], order="C"), self._device))
 
