@@ -3,15 +3,15 @@
     python -m benchmarks.calibration
 
 A simulated grader sees each photo's true grade through noise, and is graded by rounding. The noise has parts
-that belong to the patient (both eyes), the photo, the config and the run. Its size drifts from seed to
-seed and from epoch to epoch. Each run keeps its best epoch on validation, and each table is compared with
-its leader on validation, by the same functions that the leaderboard calls.
+that belong to the patient (both eyes), the photo, the config and the run. Its size drifts with the seed,
+with the epoch and, where folds differ in it, with the training set. Each run keeps its best epoch on
+validation, and each table is judged by the same functions that the leaderboard calls.
 """
 
-import argparse
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -19,12 +19,12 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from drsweep.classes import DR_GRADES
-from drsweep.metrics import Labels, weighted_scores
-from drsweep.results.stats.bootstrap import Bootstrap, Estimate, Sample, contrast, typical_seed_variance
+from drsweep.metrics import Floats, Labels
+from drsweep.results.stats.answers import Answers
+from drsweep.results.stats.bootstrap import Bootstrap, Estimate, contrast
 from drsweep.results.stats.comparisons import Comparison, judge
+from drsweep.results.stats.noise import Floor, Sample, table_floor, typical_seed_variance
 from drsweep.store.predictions import Predictions
-
-Floats = NDArray[np.float64]
 
 GRADES = np.arange(5)
 PREVALENCE = np.array([0.45, 0.12, 0.2, 0.16, 0.07])
@@ -34,191 +34,250 @@ SEEDS = 3
 ERROR = 1.0
 """The standard deviation of a typical grader's noise, in grades. It gives a QWK near 0.81."""
 EPOCH_DRIFT = 0.03
+SOURCE_ERRORS = np.array([0.8, 0.95, 1.1, 1.3])
+"""How much noisier each source makes every grader under `leave_out`."""
 SHARES = {"patient": 0.25, "photo": 0.25, "config and patient": 0.2, "config and photo": 0.1, "run": 0.2}
 """Of the noise's variance. What the configs share, pairing cancels. The rest it cannot."""
+
+Kind = Literal["plain", "folds", "each", "leave_out"]
 
 
 @dataclass(frozen=True)
 class Scenario:
+    kind: Kind
     photos: int
-    """In the validation split, and as many in the test split."""
-    seed_drift: float
+    """All the test photos. Validation has as many, but a sixth of each source under `leave_out`."""
+    seed_drift: float = 0.01
     """The standard deviation, between seeds, of the logarithm of the noise's size."""
+    training_drift: float = 0
+    """The same between training sets, for one config. As much again is common to all configs."""
+    recurring: float = 0.5
+    """The share of that variance which comes with the training photos, and so recurs where folds overlap."""
     configs: int = 4
 
+    @property
+    def folds(self) -> int:
+        return {"plain": 1, "leave_out": len(SOURCE_ERRORS)}.get(self.kind, 5)
 
-@dataclass(frozen=True)
-class Outcome:
-    seed_spread: float
-    tables_with_a_verdict: float
-    coverage: float
-    leader_coverage: float
-    """Of the interval around the leader's own score, which is the one that gets quoted."""
-    verdicts_without_floor: float
-    """If each config's spread between seeds were taken at face value."""
-    coverage_without_floor: float
-    leader_coverage_without_floor: float
+    @property
+    def rotates(self) -> bool:
+        return self.kind in ("each", "leave_out")
+
+    @property
+    def trains_on(self) -> NDArray[np.bool_]:
+        """Folds × parts. A fold holds out its own part and, under `each`, the next one."""
+        ahead = (np.arange(self.folds) - np.arange(self.folds)[:, None]) % self.folds
+        return np.asarray(ahead >= {"plain": 0, "each": 2}.get(self.kind, 1))
+
+    @property
+    def difficulty(self) -> Floats:
+        return SOURCE_ERRORS if self.kind == "leave_out" else np.ones(self.folds)
 
 
 def population_qwk(error: Floats) -> Floats:
-    """The exact QWK, on endless photos, of graders whose noise has these sizes."""
+    """Return the exact QWK, on endless photos, of graders whose noise has these sizes."""
     below = ndtr((CUTS - GRADES[:, None]) / np.asarray(error)[..., None, None])
     joint = PREVALENCE[:, None] * np.diff(below, prepend=0, append=1)
     penalty = (GRADES[:, None] - GRADES) ** 2
     return np.asarray(1 - (joint * penalty).sum((-2, -1)) / (joint.sum(-2) @ penalty @ PREVALENCE))
 
 
-@cache
-def patient_names(photos: int) -> NDArray[np.str_]:
-    return np.array([f"{photo // 2:09}" for photo in range(photos)])
+def qwk(label: Labels, answers: Labels) -> Floats:
+    """Return the QWK along the last axis."""
+    by_chance = (label**2).mean(-1) + (answers**2).mean(-1) - 2 * label.mean(-1) * answers.mean(-1)
+    return np.asarray(1 - ((label - answers) ** 2).mean(-1) / by_chance)
 
 
-class Split:
-    """Photos of patients with two eyes each, mostly of the same grade."""
+class Photos:
+    """Patients with two eyes each, mostly of the same grade, and what each config makes of them."""
 
-    def __init__(self, generator: Generator, photos: int) -> None:
+    def __init__(self, generator: Generator, photos: int, configs: int) -> None:
         self.generator, self.patient = generator, np.arange(photos) // 2
-        self.names = patient_names(photos)
         own, shared = generator.choice(5, size=(2, photos), p=PREVALENCE)
         self.label = np.where(generator.random(photos) < 0.9, shared[self.patient], own)
-        self.common = self._noise("patient", "photo")
+        common = self._noise("patient", "photo", 1)
+        self.noise = common + self._noise("config and patient", "config and photo", configs)
 
-    def _noise(self, of_patient: str, of_photo: str) -> Floats:
-        patients, photos = self.generator.normal(size=(2, len(self.patient)))
-        shared = np.sqrt(SHARES[of_patient]) * patients[self.patient]
+    def _noise(self, of_patient: str, of_photo: str, count: int) -> Floats:
+        patients, photos = self.generator.normal(size=(2, count, len(self.patient)))
+        shared = np.sqrt(SHARES[of_patient]) * patients[:, self.patient]
         return np.asarray(shared + np.sqrt(SHARES[of_photo]) * photos)
 
-    def answers(self, errors: Floats) -> Labels:
-        """One config's grades of all photos, for runs or epochs whose noise has these sizes."""
-        own = np.sqrt(SHARES["run"]) * self.generator.normal(size=(*errors.shape, len(self.label)))
-        noise = self.common + self._noise("config and patient", "config and photo") + own
-        return np.asarray(np.digitize(self.label + errors[..., None] * noise, CUTS))
-
-    def predictions(self, answers: Labels) -> Predictions:
-        unused = np.empty((len(answers), 5), dtype=np.float32)
-        return Predictions(self.names, self.names, self.names, self.label, answers, unused)
-
-    def qwk(self, answers: Labels) -> float:
-        once = np.ones((1, len(answers)), dtype=np.float32)
-        return weighted_scores("qwk", self.predictions(answers), once, DR_GRADES).item()
+    def answers(self, errors: Floats, rows: Labels) -> Labels:
+        """Grade each fold's `rows`, with noise of these sizes: any axes × configs × folds."""
+        own = self.generator.standard_normal((*errors.shape, rows.shape[1]), dtype=np.float32)
+        noise = self.noise[:, rows] + np.sqrt(SHARES["run"]) * own
+        return np.rint(self.label[rows] + errors[..., None] * noise).clip(0, 4).astype(np.int64)
 
 
-def train(generator: Generator, scenario: Scenario, val: Split, error: float) -> tuple[Floats, float]:
-    """The noise's size at the epoch that each seed keeps, and the mean validation score."""
-    drift = generator.normal(0, scenario.seed_drift, (SEEDS, 1)) + generator.normal(
-        0, EPOCH_DRIFT, (SEEDS, EPOCHS)
+class Trained(NamedTuple):
+    errors: Floats
+    """Seeds × configs × folds: the size of the noise on the test photos, at the epoch that each run keeps."""
+    reference: int
+    test: Photos
+    rows: Labels
+    """Folds × their test photos."""
+
+
+def train(generator: Generator, scenario: Scenario, errors: Sequence[float]) -> Trained:
+    """Train a table. Its reference is its leader on validation or, where that would leak, its last row."""
+    configs, folds, trains_on = len(errors), scenario.folds, scenario.trains_on
+    of_parts, of_folds = generator.normal(0, scenario.training_drift, (2, 1 + configs, folds))
+    recurring = of_parts @ trains_on.T / np.sqrt(trains_on[0].sum())
+    training = np.sqrt(scenario.recurring) * recurring + np.sqrt(1 - scenario.recurring) * of_folds
+    drift = training[0] + training[1:] + generator.normal(0, scenario.seed_drift, (SEEDS, configs, folds))
+    sizes = np.array(errors)[:, None] * np.exp(
+        drift + generator.normal(0, EPOCH_DRIFT, (EPOCHS, *drift.shape))
     )
-    errors = error * np.exp(drift)
-    scores = np.array([[val.qwk(epoch) for epoch in run] for run in val.answers(errors)])
-    return errors[np.arange(SEEDS), scores.argmax(1)], scores.max(1).mean()
+
+    val, test = (Photos(generator, scenario.photos, configs) for _ in range(2))
+    parts = np.arange(scenario.photos).reshape(folds, -1)
+    if scenario.kind == "each":
+        val, val_rows = test, np.roll(parts, -1, axis=0)
+    elif scenario.kind == "leave_out":
+        val, val_rows = test, np.array([parts[others, : parts.shape[1] // 6].ravel() for others in trains_on])
+    else:
+        val_rows = parts
+    scores = qwk(val.label[val_rows], val.answers(sizes, val_rows))
+    kept = np.take_along_axis(sizes, scores.argmax(0)[None], axis=0)[0] * scenario.difficulty
+    if scenario.rotates:
+        return Trained(kept, configs - 1, test, parts)
+    return Trained(kept, int(scores.max(0).mean((0, 2)).argmax()), test, np.tile(parts.ravel(), (folds, 1)))
 
 
 @cache
 def bootstrap_of(photos: int) -> Bootstrap:
-    return Bootstrap(patient_names(photos), DR_GRADES, "qwk")
+    return Bootstrap(np.arange(photos), np.arange(photos) // 2, DR_GRADES)
 
 
-def table(generator: Generator, scenario: Scenario, errors: Sequence[float]) -> tuple[list[Sample], int]:
-    """The configs' samples on the test split, and the index of the leader on validation."""
-    val, test = Split(generator, scenario.photos), Split(generator, scenario.photos)
-    kept, val_scores = zip(*(train(generator, scenario, val, error) for error in errors), strict=True)
-    runs = [[test.predictions(answers) for answers in test.answers(each)] for each in kept]
-    return [bootstrap_of(scenario.photos).sample(each) for each in runs], int(np.argmax(val_scores))
+@dataclass(frozen=True)
+class Table:
+    samples: list[Sample]
+    reference: int
+    patients: int
+    floor: Floor
+
+    def differences(self, margin: float | None = None) -> dict[int, Comparison]:
+        """Return each other config's judged difference from the reference, by its index."""
+        others = [index for index in range(len(self.samples)) if index != self.reference]
+        pairs = [[(1, self.samples[index]), (-1, self.samples[self.reference])] for index in others]
+        found = [Comparison(contrast(terms, self.patients, self.floor)) for terms in pairs]
+        return dict(zip(others, judge(found, "qwk", margin), strict=True))
+
+    def score_of_reference(self) -> Estimate | None:
+        return contrast([(1, self.samples[self.reference])], self.patients, self.floor)
 
 
-def compare(
-    scenario: Scenario, samples: Sequence[Sample], leader: int, floor: bool = True
-) -> dict[int, Comparison]:
-    """Each other config's judged difference from the leader, by its index."""
-    others = {index: sample for index, sample in enumerate(samples) if index != leader}
-    patients = bootstrap_of(scenario.photos).patients
-    least = seed_floor(samples) if floor else 0
-    estimates = [contrast([(1, each), (-1, samples[leader])], patients, least) for each in others.values()]
-    return dict(zip(others, judge([Comparison(each) for each in estimates], "qwk"), strict=True))
+def tables(scenario: Scenario, errors: Sequence[float], count: int) -> Iterator[Table]:
+    generator = np.random.default_rng([scenario.photos, scenario.folds, round(1000 * sum(errors))])
+    bootstrap, unused = bootstrap_of(scenario.photos), np.empty((0, 5))
+    overlap = (scenario.trains_on[0].sum() - 1) / max(scenario.folds - 1, 1)
+    for _ in range(count):
+        kept, reference, test, rows = train(generator, scenario, errors)
+        samples = []
+        for answers in test.answers(kept, rows).swapaxes(0, 1):
+            runs = [
+                Predictions(photos, photos // 2, photos, test.label[photos], predicted, unused)
+                for seed in answers
+                for photos, predicted in zip(rows, seed, strict=True)
+            ]
+            samples.append(
+                bootstrap.sample(Answers(runs, len(rows)), "qwk", scenario.kind == "each", overlap)
+            )
+        floor = table_floor(typical_seed_variance([sample.seeds for sample in samples]), samples)
+        yield Table(samples, reference, bootstrap.patients, floor)
 
 
-def score_of_leader(
-    scenario: Scenario, samples: Sequence[Sample], leader: int, floor: bool
-) -> Estimate | None:
-    patients = bootstrap_of(scenario.photos).patients
-    return contrast([(1, samples[leader])], patients, seed_floor(samples) if floor else 0)
-
-
-def seed_floor(samples: Sequence[Sample]) -> float:
-    return typical_seed_variance([sample.seeds for sample in samples])
+@cache
+def true_qwk(scenario: Scenario, error: float) -> float:
+    """Return a config's mean QWK over endless seeds, training sets and photos."""
+    generator = np.random.default_rng(0)  # the same draws for each error, so differences are sharp
+    return float(
+        population_qwk(np.array([train(generator, scenario, [error] * 2).errors for _ in range(100)])).mean()
+    )
 
 
 def covers(estimate: Estimate | None, truth: float) -> bool:
     return estimate is not None and estimate.low <= truth <= estimate.high
 
 
-def equal_configs(scenario: Scenario, tables: int) -> Outcome:
-    generator = np.random.default_rng([scenario.photos, scenario.configs])
-    simulated = [table(generator, scenario, [ERROR] * scenario.configs) for _ in range(tables)]
-
-    def errors(floor: bool) -> tuple[float, float, float]:
-        judged = [compare(scenario, *each, floor).values() for each in simulated]
-        verdicts = [any(row.verdict in ("better", "worse") for row in rows) for rows in judged]
-        covered = [covers(row.estimate, 0) for rows in judged for row in rows]
-        truth = true_qwk(scenario, ERROR)
-        leaders = [covers(score_of_leader(scenario, *each, floor), truth) for each in simulated]
-        return float(np.mean(verdicts)), float(np.mean(covered)), float(np.mean(leaders))
-
-    variances = [sample.seeds.var(ddof=1) for samples, _ in simulated for sample in samples]
-    return Outcome(np.sqrt(np.mean(variances)), *errors(floor=True), *errors(floor=False))
+class EqualConfigs(NamedTuple):
+    tables_with_a_verdict: float
+    coverage: float
+    own_coverage: float
+    """Of the interval around the reference's own score, which is the one that gets quoted."""
+    half_width: float
 
 
-@cache
-def true_qwk(scenario: Scenario, error: float) -> float:
-    """A config's mean QWK over endless seeds and photos, with its epoch chosen on validation."""
-    generator = np.random.default_rng(0)  # the same draws for each error, so differences are sharp
-    kept = [train(generator, scenario, Split(generator, scenario.photos), error)[0] for _ in range(200)]
-    return float(population_qwk(np.concatenate(kept)).mean())
+def equal_configs(scenario: Scenario, count: int, floor: bool = True) -> EqualConfigs:
+    outcomes = []
+    for table in tables(scenario, [ERROR] * scenario.configs, count):
+        judged = table if floor else replace(table, floor=replace(table.floor, seeds=0))
+        rows = judged.differences().values()
+        outcomes.append(
+            (
+                any(row.verdict in ("better", "worse") for row in rows),
+                np.mean([covers(row.estimate, 0) for row in rows]),
+                covers(judged.score_of_reference(), true_qwk(scenario, ERROR)),
+                np.mean([row.estimate.high - row.estimate.value for row in rows]),
+            )
+        )
+    return EqualConfigs(*np.mean(outcomes, axis=0))
 
 
-def one_worse_config(scenario: Scenario, worse_error: float, tables: int) -> tuple[float, float, float]:
-    """The true gap, how often the worse config is called worse, and how often its interval holds the gap."""
-    generator = np.random.default_rng([scenario.photos, round(worse_error * 1000)])
-    gap = true_qwk(scenario, ERROR) - true_qwk(scenario, worse_error)
+def error_for_gap(scenario: Scenario, gap: float) -> float:
+    """Return the size of the noise of a config whose true QWK is lower by `gap`."""
+    errors = np.geomspace(ERROR, 2.6 * ERROR, 9)
+    return float(np.interp(gap, [true_qwk(scenario, ERROR) - true_qwk(scenario, e) for e in errors], errors))
+
+
+def false_equivalence(scenario: Scenario, margin: float, count: int) -> float:
+    """Return the share of tables with a false `equivalent`, if all configs but one lose the margin."""
+    worse = error_for_gap(scenario, margin)
+    margin = true_qwk(scenario, ERROR) - true_qwk(scenario, worse)  # exactly at the edge, the hardest case
+    best, false = scenario.configs - 1, 0
+    for table in tables(scenario, [worse] * best + [ERROR], count):
+        rows = table.differences(margin).items()
+        false += any(row.verdict == "equivalent" and best in (index, table.reference) for index, row in rows)
+    return false / count
+
+
+def one_worse_config(scenario: Scenario, gap: float, count: int) -> tuple[float, float]:
+    """Return how often a config that is worse by `gap` is called worse, and its interval holds the gap."""
+    worse = error_for_gap(scenario, gap)
+    gap = true_qwk(scenario, ERROR) - true_qwk(scenario, worse)
     found, covered = 0, []
-    for _ in range(tables):
-        samples, leader = table(generator, scenario, [worse_error] + [ERROR] * (scenario.configs - 1))
-        rows = compare(scenario, samples, leader)
-        found += leader != 0 and rows[0].verdict == "worse"
-        for index, row in rows.items():
-            if 0 in (index, leader):
-                covered.append(covers(row.estimate, gap if leader == 0 else -gap))
-    return gap, found / tables, float(np.mean(covered))
+    for table in tables(scenario, [worse] + [ERROR] * (scenario.configs - 1), count):
+        rows = table.differences()
+        found += table.reference != 0 and rows[0].verdict == "worse"
+        truths = dict.fromkeys(rows, gap) if table.reference == 0 else {0: -gap}
+        covered += [covers(rows[index].estimate, truth) for index, truth in truths.items()]
+    return found / count, float(np.mean(covered))
 
 
-def smallest_gap_found(scenario: Scenario, tables: int) -> tuple[float, float]:
-    """Bisects on the worse config's noise for 80% power. Also gives the coverage over those steps."""
-    low, high, steps = 1.0, 2.6, []
-    for _ in range(6):
+def smallest_gap_found(scenario: Scenario, half_width: float, count: int) -> tuple[float, float]:
+    """Bisect on the gap for 80% power. Also returns the coverage over those steps."""
+    low, high, steps = 1.3 * half_width, 2.6 * half_width, []
+    for _ in range(4):
         middle = np.sqrt(low * high)
-        steps.append(one_worse_config(scenario, middle, tables))
-        low, high = (middle, high) if steps[-1][1] < 0.8 else (low, middle)
-    return true_qwk(scenario, ERROR) - true_qwk(scenario, np.sqrt(low * high)), np.mean(steps, axis=0)[2]
+        steps.append(one_worse_config(scenario, middle, count))
+        low, high = (middle, high) if steps[-1][0] < 0.8 else (low, middle)
+    return np.sqrt(low * high), np.mean(steps, axis=0)[1]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--tables", type=int, default=1000, help="simulated tables for each line")
-    parser.add_argument("--photos", type=int, nargs="+", default=[100, 2000], help="sizes of the test split")
-    arguments = parser.parse_args()
-    equal = "  any verdict  coverage  leader's"
-    print(f"{'':24}{'all equal':>33}{'without the floor':>33}{'one config worse':>25}")
-    print(f"photos  configs  seed sd{equal}{equal}  gap found 80%  coverage")
-    for photos in arguments.photos:
-        for scenario in (Scenario(photos, seed_drift=0.01), Scenario(photos, seed_drift=0.08)):
-            for configs in (scenario.configs, 12):
-                outcome = equal_configs(replace(scenario, configs=configs), arguments.tables)
-                line = ("{:6}{:9}{:9.3f}" + "{:13.1%}{:10.1%}{:10.1%}" * 2).format(
-                    photos, configs, *astuple(outcome)
-                )
-                if configs == scenario.configs:
-                    line += "{:15.3f}{:10.1%}".format(*smallest_gap_found(scenario, arguments.tables // 5))
-                print(line, flush=True)
+    for s in (
+        Scenario("plain", 100),
+        Scenario("plain", 100, 0.08),
+        Scenario("plain", 500, 0.04),
+        Scenario("each", 500),
+        Scenario("each", 500, 0.01, 0.04),
+        Scenario("each", 500, 0.01, 0.08),
+        Scenario("folds", 100, 0.01, 0.04),
+        Scenario("folds", 500, 0.01, 0.08),
+        Scenario("leave_out", 480, 0.01, 0.08),
+    ):
+        print(s, np.round(equal_configs(s, 400), 3), flush=True)
 
 
 if __name__ == "__main__":

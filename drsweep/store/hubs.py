@@ -13,6 +13,9 @@ from drsweep.store.records import Part, Record
 
 SplitName = Literal["train", "val", "test"]
 
+Rotation = Literal["each", "source"]
+"""How folds take turns as the test set: under `test: each`, or under `leave_out: source`."""
+
 HubIndex = Literal["names", "files", "inputs"]
 """A hub is found by its name, by what its file says, or by that and the very labels and photos."""
 
@@ -39,6 +42,15 @@ class HubSummary(Part):
     """How many photos of each split have no known patient. None if the hub's record does not say."""
     left_out: dict[str, int] | None = None
     """How many of the listed photos are not in the hub, by reason. None if the record does not say."""
+    rotation: Rotation | None = None
+    """If each fold has its own test photos. Other folds validate on them, so no score may choose a config."""
+
+    @property
+    def training_overlap(self) -> float:
+        """The share of its training photos that a fold has in common with another, on average."""
+        folds = self.folds or 1
+        parts_trained_on = folds - (2 if self.rotation == "each" else 1)
+        return (parts_trained_on - 1) / (folds - 1) if folds > 1 else 0
 
 
 class Shard(Part):
@@ -54,6 +66,8 @@ class Fold(Part):
     val_rows: int
     trains_on: str
     """A 1 or a 0 for each photo of the train split, in order."""
+    test_rows: int | None = None
+    """None if all folds take the whole test split."""
 
 
 class Provenance(Part):

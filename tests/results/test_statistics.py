@@ -6,28 +6,25 @@ from scipy import stats
 
 from benchmarks import calibration
 from drsweep.classes import DR_GRADES
-from drsweep.results.stats.bootstrap import (
-    RESAMPLES,
-    Bootstrap,
-    Estimate,
-    Sample,
-    contrast,
-    holm,
-    typical_seed_variance,
-)
+from drsweep.results.stats.answers import Answers
+from drsweep.results.stats.bootstrap import RESAMPLES, Bootstrap, Estimate, contrast
 from drsweep.results.stats.comparisons import Comparison, judge
+from drsweep.results.stats.noise import Floor, Sample, typical_seed_variance
+from drsweep.results.stats.verdicts import holm
 from drsweep.store.predictions import Predictions
 
 
 def seeds_alone(*scores):
-    return Sample(np.array(scores), np.full(RESAMPLES, np.mean(scores)))
+    return Sample(np.mean(scores), np.full(RESAMPLES, np.mean(scores)), np.array(scores))
 
 
 def accuracy_difference(patient, right_a, right_b):
     label = np.zeros(len(patient), dtype=np.int64)
-    bootstrap = Bootstrap(patient, DR_GRADES, "accuracy")
-    runs = [Predictions(patient, patient, patient, label, 1 - right, None) for right in (right_a, right_b)]
-    return contrast([(1, bootstrap.sample(runs[:1])), (-1, bootstrap.sample(runs[1:]))], bootstrap.patients)
+    photo = np.arange(len(patient))
+    bootstrap = Bootstrap(photo, patient, DR_GRADES)
+    runs = [Predictions(photo, patient, patient, label, 1 - right, None) for right in (right_a, right_b)]
+    a, b = (bootstrap.sample(Answers([run]), "accuracy") for run in runs)
+    return contrast([(1, a), (-1, b)], bootstrap.patients)
 
 
 def test_without_photo_noise_it_is_welchs_test():
@@ -65,7 +62,7 @@ def test_seeds_that_agree_by_chance_get_the_tables_typical_spread():
     lucky, steady = seeds_alone(0.750, 0.751, 0.752), seeds_alone(0.700, 0.701, 0.702)
     usual = [seeds_alone(0.66, 0.70, 0.74)] * 3
     assert contrast([(1, steady), (-1, lucky)], patients=100).p < 0.001
-    floor = typical_seed_variance([each.seeds for each in (lucky, steady, *usual)])
+    floor = Floor(typical_seed_variance([each.seeds for each in (lucky, steady, *usual)]))
     assert contrast([(1, steady), (-1, lucky)], 100, floor).p > 0.05
     alone, in_its_table = contrast([(1, lucky)], 100), contrast([(1, lucky)], 100, floor)
     assert alone.low > 0.74
@@ -94,14 +91,13 @@ def test_a_rise_in_an_error_rate_is_worse():
 
 @pytest.mark.parametrize(("photos", "configs", "tables"), [(100, 4, 150), (2000, 12, 60)])
 def test_equal_configs_rarely_get_a_verdict_and_intervals_cover_the_truth(photos, configs, tables):
-    outcome = calibration.equal_configs(calibration.Scenario(photos, 0.08, configs), tables)
+    outcome = calibration.equal_configs(calibration.Scenario("plain", photos, 0.08, configs=configs), tables)
     assert outcome.tables_with_a_verdict <= 0.06
     assert outcome.coverage >= 0.93
-    assert outcome.leader_coverage >= 0.9  # few tables, and one leader in each
+    assert outcome.own_coverage >= 0.9  # few tables, and one leader in each
 
 
 def test_a_large_true_gap_is_found():
-    gap, found, coverage = calibration.one_worse_config(calibration.Scenario(100, 0.01), 2.2, tables=30)
-    assert 0.2 < gap < 0.35
+    found, coverage = calibration.one_worse_config(calibration.Scenario("plain", 100), 0.27, 30)
     assert found >= 0.8
     assert coverage >= 0.9

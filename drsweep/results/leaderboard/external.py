@@ -1,30 +1,31 @@
 """Scores on other datasets, which `drsweep evaluate` has stored. They are shown, and decide nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from drsweep.metrics import mean_score
 from drsweep.results.leaderboard.board import External, Table
 from drsweep.results.leaderboard.entries import Entry
+from drsweep.results.stats.answers import Answers
 from drsweep.results.stats.comparisons import BootstrapComparer
 from drsweep.store.evaluations import Evaluation, evaluations_of
-from drsweep.store.predictions import Predictions, predictions_at
+from drsweep.store.predictions import predictions_at
 from drsweep.store.sweeps import Revision
 
 
-@dataclass
-class _ExternalEvidence(BootstrapComparer):
-    evaluations: dict[Entry, Evaluation] = field(default_factory=dict)
+@dataclass(frozen=True)
+class _ExternalAnswers:
+    evaluations: dict[Entry, Evaluation]
 
     def photos(self, entry: Entry) -> str:
         return self.evaluations[entry].digest
 
-    def predictions(self, entry: Entry) -> list[Predictions]:
+    def answers(self, entry: Entry) -> Answers:
         keys = map(self.evaluations[entry].predictions_key, entry.trial.runs)
-        return [predictions_at(entry.revision.store, key, "test") for key in keys]
+        return Answers([predictions_at(entry.revision.store, key, "test") for key in keys], entry.trial.folds)
 
-    def run_scores(self, entry: Entry) -> list[float | None]:
-        return [self.evaluations[entry].scores[run].get(self.metric) for run in entry.trial.runs]
+    def recorded_scores(self, entry: Entry, metric: str) -> list[float | None]:
+        return [self.evaluations[entry].scores[run].get(metric) for run in entry.trial.runs]
 
 
 def add_external_scores(tables: Sequence[Table], revisions: Sequence[Revision], metric: str) -> None:
@@ -39,19 +40,19 @@ def add_external_scores(tables: Sequence[Table], revisions: Sequence[Revision], 
             and entry.completed
             and set(entry.trial.runs) <= evaluation.scores.keys()
         }
-        comparer = _ExternalEvidence(metric, "test", evaluations=scored)
+        comparer = BootstrapComparer(metric, "test", _ExternalAnswers(scored))
         for table in tables:
-            _add_to(table, comparer)
+            _add_to(table, comparer, scored)
 
 
-def _add_to(table: Table, comparer: _ExternalEvidence) -> None:
-    rows = [row for row in table.rows if row.entry in comparer.evaluations]
-    shown, hidden = [row.entry for row in rows], [e for e in table.hidden if e in comparer.evaluations]
+def _add_to(table: Table, comparer: BootstrapComparer, evaluations: dict[Entry, Evaluation]) -> None:
+    rows = [row for row in table.rows if row.entry in evaluations]
+    shown, hidden = [row.entry for row in rows], [e for e in table.hidden if e in evaluations]
     floor, compared = comparer.seed_floor(shown + hidden), {}
-    if table.reference and table.reference in comparer.evaluations:
+    if table.reference and table.reference in evaluations:
         compared = comparer.differences(shown, hidden, table.reference, floor)
     for row in rows:
-        entry, evaluation = row.entry, comparer.evaluations[row.entry]
+        entry, evaluation = row.entry, evaluations[row.entry]
         runs = [evaluation.scores[run] for run in entry.trial.runs]
         scores = {name: mean_score(run[name] for run in runs) for name in runs[0]}
         row.external[evaluation.name] = External(

@@ -1,0 +1,76 @@
+"""From differences to verdicts, and what an undecided difference would need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from drsweep.results.stats.bootstrap import ALPHA, Estimate
+
+Verdict = Literal["better", "worse", "equivalent", "not distinguishable"]
+
+MORE_SEEDS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50)
+"""The numbers of added seeds that a remedy may name. A projection is too rough for finer steps."""
+
+MAX_TIMES_THE_PHOTOS = 100
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """What would give a row a verdict, if its difference and its noise stayed as they are.
+
+    With neither seeds nor photos, the difference is too small for any study of a likely size.
+    """
+
+    seeds: int | None = None
+    """How many more the row and its reference would each need."""
+    photos: float | None = None
+    """How many times the present photos it would take at least. Given only where seeds cannot decide."""
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjust p-values so that the level they are held to bounds the chance of any false finding."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    return [min(1.0, p) for p in adjusted.tolist()]
+
+
+def equivalence_p(estimate: Estimate, margin: float) -> float:
+    """Return the p-value of two one-sided tests that the difference lies within ± `margin`."""
+    from scipy.special import stdtr
+
+    if estimate.noise is None:  # The configs agree on every photo here, which does not bound how rare it is.
+        return 1.0
+    error, freedom = estimate.noise.standard_error()
+    return float(stdtr(freedom, (abs(estimate.value) - margin) / error))
+
+
+def verdict(gain: float, p: float, p_equivalent: float | None) -> Verdict:
+    """Name a difference by its corrected p-values. One within the margin is equivalent, however certain."""
+    if p_equivalent is not None and p_equivalent < ALPHA:
+        return "equivalent"
+    if p >= ALPHA:
+        return "not distinguishable"
+    return "better" if gain > 0 else "worse"
+
+
+def remedy(estimate: Estimate, level: float, margin: float | None) -> Remedy:
+    """Return the least that would bring a p-value of the difference below `level`."""
+    from scipy.special import ndtri, stdtr
+
+    if (noise := estimate.noise) is None:
+        return Remedy()
+    # Each test is passed once its distance is so many standard errors that this much lies in one tail.
+    tests = [(abs(estimate.value), level / 2), ((margin or 0) - abs(estimate.value), level)]
+    tests = [(distance, tail) for distance, tail in tests if distance > 0]
+    for seeds in MORE_SEEDS:
+        error, freedom = noise.standard_error(seeds)
+        if any(not error or stdtr(freedom, -distance / error) < tail for distance, tail in tests):
+            return Remedy(seeds=seeds)
+    allowed = max((distance / -float(ndtri(tail)) for distance, tail in tests), default=0)
+    variance = noise.photos + noise.training
+    if variance >= MAX_TIMES_THE_PHOTOS * allowed**2:
+        return Remedy()
+    return Remedy(photos=max(variance, error**2) / allowed**2)
