@@ -1,10 +1,45 @@
 """How long work tells the terminal, or a caller, where it stands."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from drsweep.heartbeat import beat
+
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What some long work is doing, and how far it has come."""
+
+    name: str
+    done: int
+    total: int
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.done:,} of {self.total:,}"
+
+
+_listeners: list[Callable[[Stage], None]] = []
+
+
+def announce(name: str, done: int, total: int) -> None:
+    """Report a stage from code that has no `Progress` at hand, such as a worker's."""
+    beat()
+    for listener in _listeners:
+        listener(Stage(name, done, total))
+
+
+@contextmanager
+def hearing_stages(listener: Callable[[Stage], None]) -> Iterator[None]:
+    """Call `listener` with each stage that this process announces inside the block."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
 
 
 @dataclass(frozen=True)
@@ -16,6 +51,9 @@ class RunStatus:
     best: float | None
     settings: str
     """The trial's values of the sweep's axes."""
+    curve: Sequence[float | None] = ()
+    doing: str | None = None
+    """What it is at, while that is not an epoch after its first."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +70,9 @@ class SweepStatus:
 
 class Progress:
     """Receives reports and drops them. `drsweep.console.TerminalProgress` draws them."""
+
+    latest: Stage | None = None
+    """The stage that is under way, if the subclass keeps track of it."""
 
     def note(self, text: str) -> None:
         """Report one line that the user should read."""

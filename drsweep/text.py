@@ -21,6 +21,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def size_text(size: float) -> str:
+    """Return such as `3.2 GB`, in powers of 1,000."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.{int(size < 99.95 * scale)}f} {unit}"
+    return f"{size:.0f} B"
+
+
 def listed(items: Sequence[object], shown: int = 3) -> str:
     """Return such as `1, 2, 3 and 4 more`."""
     more = f" and {len(items) - shown:,} more" if len(items) > shown else ""

@@ -1,15 +1,17 @@
-"""A hub as arrays. Each node keeps one checked copy of each size, which all its trials share."""
+"""A hub as arrays. Each node keeps one checked copy of each size, which all its runs share."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from drsweep.cache import Content, array_chunks, cached_arrays, entry_path, open_entry
+from drsweep.cache import Content, array_chunks, cached_arrays, entry_path, make_room, open_entry
 from drsweep.digest import digest
 from drsweep.hub import parquet
 from drsweep.hub.imaging.pixels import resized
@@ -19,6 +21,7 @@ from drsweep.store import Damaged, MissingKey, Store
 from drsweep.store.hubs import HubRecord, Shard, SplitName, damaged_files, mark_damaged
 from drsweep.store.keys import damage_mark_key
 
+_FETCHED_AT_ONCE = 8
 _CACHE_VERSION = 1
 """Raise it when the same shards would give other arrays."""
 
@@ -56,19 +59,31 @@ def load_hub(store: Store, record: HubRecord, image_size: int) -> dict[SplitName
     """Return each split at that size, from this node's cache."""
     shards = digest([_CACHE_VERSION, [shard.sha256 for shard in record.shards]])
     path = entry_path("hubs", f"{record.summary.fingerprint}-{shards[:8]}-{image_size}px")
-    size = sum(shard.rows for shard in record.shards) * 3 * image_size**2
-    arrays = iter(cached_arrays(path, Content(_array_chunks(store, record, image_size), size)))
+    rows = sum(shard.rows for shard in record.shards)
+    chunks = _array_chunks(store, record, image_size)
+    content = Content(chunks, array_bytes(rows, image_size), f"loading photos at {image_size} px", rows)
+    arrays = iter(cached_arrays(path, content))
     return {split: HubArrays(*(next(arrays) for _ in _COLUMNS)) for split in SPLITS}
+
+
+def array_bytes(rows: int, image_size: int) -> int:
+    """The space that a node's cache needs to train on that many rows at one size."""
+    return rows * 3 * image_size**2
 
 
 def _array_chunks(store: Store, record: HubRecord, size: int) -> Iterator[bytes]:
     stored_size = record.summary.size
+    absent = [shard for shard in record.shards if not _shard_path(shard).exists()]
+    # Copies of the shards only spare a download for the next size, so a tight cache does without.
+    keeps_copies = make_room(sum(shard.size or array_bytes(shard.rows, stored_size) for shard in absent))
+    fetch = partial(_shard_content, store, keeps_copies)
 
     def images(shards: list[Shard], columns: dict[str, list[object]]) -> Iterator[NDArray[np.uint8]]:
-        for shard in shards:
-            table = parquet.decode(_shard_content(store, shard)).to_pydict()
-            for image in table.pop("image"):
-                yield resized(np.frombuffer(image, np.uint8).reshape(stored_size, stored_size, 3), size, size)
+        for content in _fetched_ahead(fetch, shards):
+            table = parquet.decode(content).to_pydict()
+            shape = (stored_size, stored_size, 3)
+            photos = (np.frombuffer(image, np.uint8).reshape(shape) for image in table.pop("image"))
+            yield from (resized(photo, size, size) for photo in photos)
             for name, values in table.items():
                 columns["labels" if name == "label" else name] += values
 
@@ -82,12 +97,29 @@ def _array_chunks(store: Store, record: HubRecord, size: int) -> Iterator[bytes]
             yield from array_chunks(column.shape, column.dtype, [column])
 
 
+def _fetched_ahead(fetch: Callable[[Shard], bytes], shards: Sequence[Shard]) -> Iterator[bytes]:
+    """Each shard's content in order. `Executor.map` would let all of them pile up in memory."""
+    pending: deque[Future[bytes]] = deque()
+    with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
+        for shard in shards:
+            pending.append(pool.submit(fetch, shard))
+            if len(pending) == _FETCHED_AT_ONCE:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
 def _shard_path(shard: Shard) -> Path:
     return entry_path("shards", f"{shard.sha256}.parquet")
 
 
-def _shard_content(store: Store, shard: Shard) -> bytes:
-    with open_entry(_shard_path(shard), Content(map(_stored_shard, [store], [shard]))) as file:
+def _shard_content(store: Store, keeps_copy: bool, shard: Shard) -> bytes:
+    def download() -> Iterator[bytes]:
+        yield _stored_shard(store, shard)
+
+    if not keeps_copy:
+        return _cached_shard(shard) or _stored_shard(store, shard)
+    with open_entry(_shard_path(shard), Content(download()), has_room=True) as file:
         return file.read()
 
 

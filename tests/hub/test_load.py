@@ -1,6 +1,7 @@
 import resource
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -89,3 +90,23 @@ def test_a_cache_with_no_room_is_an_error_and_leaves_nothing_half_made(record, s
     assert "set DRSWEEP_CACHE" in done.stderr
     assert not list(node_cache.rglob("*px"))
     assert load_hub(store, record, 128)["train"].images[-1].any()
+
+
+def test_a_cold_node_fetches_shards_at_once_and_a_tight_one_keeps_no_copies(
+    one_worker, node_cache, tmp_path, store, monkeypatch
+):
+    record = build(spec_of(tmp_path, "sources: [{name: phantom, patients: 50}]\nsize: 8"), store)
+    both, read = threading.Barrier(2, timeout=10), LocalStore.read
+    first_two = [shard.key for shard in record.shards if shard.split == "train"][:2]
+
+    def read_together(store, key):
+        if key in first_two:
+            both.wait()
+        return read(store, key)
+
+    monkeypatch.setattr(LocalStore, "read", read_together)
+    monkeypatch.setenv("DRSWEEP_CACHE_GB", "0")
+    for size in (8, 6):
+        assert len(load_hub(store, record, size)["train"].labels) == sum(record.summary.counts["train"])
+    assert [path.name[-3:] for path in node_cache.rglob("*px")] == ["6px"]
+    assert not list(node_cache.rglob("*.parquet"))
