@@ -61,16 +61,17 @@ def encode_predictions(splits: Mapping[SplitName, Predictions]) -> bytes:
 
 def read_predictions(store: Store, run: RunRecord, split: SplitName) -> Predictions:
     name: Final = "predictions.parquet"
-    return _decode(read_run_file(store, run, name), split, f"{store}/{run.file(name)}")
+    return decode_predictions(read_run_file(store, run, name), split, f"{store}/{run.file(name)}")
 
 
 def predictions_at(store: Store, key: str, split: SplitName) -> Predictions:
-    return _decode(store.read(key), split, f"{store}/{key}")
+    return decode_predictions(store.read(key), split, f"{store}/{key}")
 
 
-def _decode(content: bytes, split: SplitName, place: str) -> Predictions:
+def decode_predictions(content: bytes, split: SplitName, place: str) -> Predictions:
     try:
-        table = pq.ParquetFile(pa.BufferReader(content)).read()
+        # One of Arrow's threads that lets go of a Python buffer while Python exits would abort the process.
+        table = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise Damaged(f"{place} is damaged. Delete it, and repeat the command that made it.") from error
     # Arrow's own filter and to_numpy import pandas, which would add a third to the leaderboard's start.
