@@ -95,11 +95,22 @@ class Store(ABC):
             self.delete(key)
 
     def check_writable(self) -> None:
+        """Raise InputError unless the store can be written and listed, and keeps the promise of `create`."""
+        key = f"probe-{uuid.uuid4().hex}"
         try:
-            with self.probe() as key:
-                self.read(key)
+            is_exclusive = self.create(key, b"first")
+            try:
+                is_exclusive &= not self.create(key, b"second") and self.read(key) == b"first"
+                self.children(key)
+            finally:
+                self.delete(key)
         except StoreError as error:
             raise InputError(f"The store cannot be written: {error} Choose another with --store.") from None
+        if not is_exclusive:
+            raise InputError(
+                f"The store {self} ignores conditional writes (If-None-Match), so two launches could "
+                "overwrite each other's records. Upgrade its server, or choose another with --store."
+            )
 
     def __str__(self) -> str:
         return self.url
