@@ -30,7 +30,7 @@ def describe_launch(sweep: Sweep, context: Context) -> Plan:
         values = dict.fromkeys(label(config[axis]) for config in examples if axis in config)
         lines.append(("varies", f"{axis}: {', '.join(values)}"))
     exact = len(sweep.strategy.planned_configs(space)) >= sweep.search_trials
-    folds = max(spec.split.folds or 1 for spec in sweep.hubs.values())
+    folds = max(spec.folds or 1 for spec in sweep.hubs.values())
     runs = sweep.search_trials * len(space.seeds) * folds
     count = f"{'' if exact else 'up to '}{runs:,}: {sweep.search_trials:,} trials × seeds {list(space.seeds)}"
     count += f" × {folds} folds" if folds > 1 else ""

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from drsweep.config.bundled import find_file
 from drsweep.config.changes import read_assignment, with_changes
+from drsweep.config.fixed_rows import check_rows_are_fixed
 from drsweep.config.hub_axes import HubChoices, changes_hub, check_no_hub_range, hub_changes_of, hub_keys_of
 from drsweep.config.hub_file import locate_hub
 from drsweep.config.parse import OptionError, fields_of, parse
@@ -60,6 +61,7 @@ def load_sweep(typed: Request) -> "Sweep":
     with located(path):
         sweep = Sweep(typed, path, document, plugins)
         _check_none_is_overruled(sweep)
+        check_rows_are_fixed(sweep.strategy, sweep.space, sweep.hubs)
     if plugins:
         sweep.check_hub_steps()
         check_plugins(

@@ -11,7 +11,7 @@ from drsweep.hub.matching import Matches, linked
 from drsweep.hub.photos import SPLITS, Photo, Rejected
 from drsweep.hub.spec import HubSpec
 from drsweep.hub.split import folds_of, keeps_own_split, shuffle_key, split_photos
-from drsweep.store.hubs import Fold, SplitName
+from drsweep.store.hubs import Fold, SplitName, validation_parts
 
 UNDERSAMPLED = "undersampled"
 
@@ -22,7 +22,7 @@ class Member(NamedTuple):
     photo: Photo
     rows: tuple[tuple[str, SplitName], ...]
     fold: int | None = None
-    """The one that validates on it."""
+    """The one that validates on it or, if the folds take turns as the test set, the one that tests it."""
     trains_in: frozenset[int] = frozenset()
 
 
@@ -36,17 +36,39 @@ class Selection:
 
     def counts(self, classes: int) -> dict[SplitName, tuple[int, ...]]:
         rows = Counter((split, photo.label) for photo, rows, *_ in self.members for _, split in rows)
-        return {split: tuple(rows[split, label] for label in range(classes)) for split in SPLITS}
+        return _by_class(rows, classes)
 
-    def folds(self, count: int) -> tuple[Fold, ...]:
+    def folds(self, spec: HubSpec) -> tuple[Fold, ...]:
         trained = [member for member in self.members if member.trains_in]
+        rows = Counter((member.fold, split) for member in self.members for _, split in member.rows)
         return tuple(
             Fold(
-                val_rows=sum(member.fold == fold for member in self.members),
+                val_rows=rows[fold, "val"],
                 trains_on="".join("01"[fold in member.trains_in] for member in trained),
+                test_rows=rows[fold, "test"] if spec.split.rotation else None,
             )
-            for fold in range(count)
+            for fold in range(spec.folds or 0)
         )
+
+    def fold_counts(self, spec: HubSpec) -> tuple[dict[SplitName, tuple[int, ...]], ...]:
+        """Return each fold's rows of each class in each split, if the folds take turns as the test set."""
+        if not (rotation := spec.split.rotation):
+            return ()
+        count, counts = spec.folds or 0, []
+        for fold in range(count):
+            parts = {"val": validation_parts(fold, count, rotation), "test": [fold]}
+            rows = Counter(
+                (split, member.photo.label)
+                for member in self.members
+                for _, split in member.rows
+                if (fold in member.trains_in if split == "train" else member.fold in parts[split])
+            )
+            counts.append(_by_class(rows, len(spec.classes)))
+        return tuple(counts)
+
+
+def _by_class(rows: Counter[tuple[SplitName, int]], classes: int) -> dict[SplitName, tuple[int, ...]]:
+    return {split: tuple(rows[split, label] for label in range(classes)) for split in SPLITS}
 
 
 def select(spec: HubSpec, photos: Sequence[Photo], matches: Matches) -> Selection:
@@ -61,7 +83,18 @@ def select(spec: HubSpec, photos: Sequence[Photo], matches: Matches) -> Selectio
         folds = folds_of([p for p in distinct if splits.get(p.id) == "train"], count, spec.split.seed)
         if len(set(folds.values())) < count:
             raise InputError(f"hub {spec.name}: it has too few patients for {count} folds. Ask for fewer.")
+    sources = sorted(source.title for source in spec.used_sources)
+    if spec.split.leave_out:
+        folds = {photo.id: sources.index(photo.source) for photo in distinct}
     selection = arrange(spec, [p for p in distinct if p.id in splits], splits, folds, copies + left_out)
+    if spec.split.leave_out:
+        for source, of_fold in zip(sources, selection.fold_counts(spec), strict=True):
+            if empty := [split for split in reversed(SPLITS) if not any(of_fold[split])]:
+                raise InputError(
+                    f"hub {spec.name}: the fold that leaves out {source} has no {empty[0]} photo, once "
+                    "copies and the patients that two sources share are set aside. Add photos, or change "
+                    "`split`."
+                )
     for split, counts in selection.counts(len(spec.classes)).items():
         if not any(counts):
             raise InputError(
@@ -90,8 +123,8 @@ def arrange(
     """Balance and augment photos that have their splits and folds, and are in order of id."""
     if spec.protocol == "paper":
         members, surplus = _augment_then_split(spec, photos)
-    elif spec.split.folds:
-        members, surplus = _in_folds(spec, photos, folds, spec.split.folds), []
+    elif spec.folds:
+        members, surplus = _in_folds(spec, photos, splits, folds), []
     else:
         members, surplus = _balance_and_augment(spec, photos, splits)
     return Selection(members, rejected + surplus, {photo.id: photo.patient for photo in photos})
@@ -109,21 +142,31 @@ def _balance_and_augment(
     return [Member(photo, rows[splits[photo.id]]) for photo in kept], list(surplus.values())
 
 
-def _in_folds(spec: HubSpec, photos: list[Photo], folds: Mapping[str, int], count: int) -> list[Member]:
-    """Each fold's training part is balanced on its own, and no photo is ever kept from validation."""
+def _in_folds(
+    spec: HubSpec, photos: list[Photo], splits: Mapping[str, SplitName], folds: Mapping[str, int]
+) -> list[Member]:
+    """Each fold's training part is balanced on its own, and no photo is kept from validation or test."""
+    count, rotation = spec.folds or 0, spec.split.rotation
     pool = [photo for photo in photos if photo.id in folds]
-    surplus = [_surplus(spec, [photo for photo in pool if folds[photo.id] != fold]) for fold in range(count)]
+    trained = []
+    for fold in range(count):
+        if rotation == "source":
+            offered = [p for p in pool if folds[p.id] != fold and splits[p.id] == "train"]
+        else:
+            held_out = {fold, *validation_parts(fold, count, rotation)}
+            offered = [photo for photo in pool if folds[photo.id] not in held_out]
+        trained.append({photo.id for photo in offered} - _surplus(spec, offered).keys())
     members = [Member(photo, ((ORIGINAL, "test"),)) for photo in photos if photo.id not in folds]
-    training: tuple[tuple[str, SplitName], ...] = tuple(
-        (name, "train") for name in (ORIGINAL, *spec.variants)
-    )
     for photo in sorted(pool, key=lambda photo: folds[photo.id]):
-        trains_in = frozenset(fold for fold in range(count) if photo.id not in surplus[fold]) - {
-            folds[photo.id]
-        }
-        members.append(
-            Member(photo, ((ORIGINAL, "val"), *(training if trains_in else ())), folds[photo.id], trains_in)
-        )
+        trains_in = frozenset(fold for fold in range(count) if photo.id in trained[fold])
+        rows: list[tuple[str, SplitName]] = []
+        if rotation != "source" or splits[photo.id] == "val":
+            rows.append((ORIGINAL, "val"))
+        if trains_in:
+            rows += [(variant, "train") for variant in (ORIGINAL, *spec.variants)]
+        if rotation:
+            rows.append((ORIGINAL, "test"))
+        members.append(Member(photo, tuple(rows), folds[photo.id], trains_in))
     return members
 
 

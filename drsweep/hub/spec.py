@@ -12,7 +12,7 @@ from drsweep.hub.recipes import RECIPES, RecipeName
 from drsweep.hub.sources import Phantom, Source
 from drsweep.options import Json, identity, option, required
 from drsweep.store.base import PLAIN_NAME
-from drsweep.store.hubs import SplitName
+from drsweep.store.hubs import Rotation, SplitName
 
 VERSION = 2
 """Raise it when the same spec and sources would give other rows or pixels."""
@@ -24,7 +24,9 @@ _USUAL_SHARE = 0.1
 class Split:
     train: float | None = option(None, "The share of photos for training. Default: the rest.", gt=0, lt=1)
     val: float | None = option(None, "The share for validation. Default: 0.1.", gt=0, lt=1)
-    test: float | None = option(None, "The share for testing. Default: 0.1.", gt=0, lt=1)
+    test: float | Literal["each"] | None = option(
+        None, "The share for testing. Default: 0.1. With `each`, the folds take turns as the test set."
+    )
     seed: int = option(0, "Another seed gives another split.", ge=0)
     official: bool | None = option(
         None, "Keep the sources' own split. Default: yes, if they have one and no share is given."
@@ -32,8 +34,20 @@ class Split:
     folds: int | None = option(
         None, "Cross-validate over this many parts of all but the test set.", ge=2, le=20
     )
+    leave_out: Literal["source"] | None = option(
+        None, "Make one fold for each source, which trains on the others and is tested on that one."
+    )
 
     def __post_init__(self) -> None:
+        if isinstance(self.test, int | float) and not 0 < self.test < 1:
+            raise ValueError(f"`test` must be a share above 0 and below 1, or `each`, got {self.test:g}.")
+        if self.leave_out and (self.folds or self.official or self.test or self.train):
+            raise ValueError("`leave_out` tests on each source in turn. Give it only `val` and `seed`.")
+        if self.test == "each" and ((self.folds or 0) < 3 or self.official):
+            raise ValueError(
+                "`test: each` needs 3 or more `folds`, one each to test, validate and train on, and no "
+                "official split. Write `split: {folds: 5, test: each}`."
+            )
         val, test = self.shares["val"], self.shares["test"]
         if self.folds and (self.train is not None or val != _USUAL_SHARE):
             raise ValueError("the folds take turns as validation. Leave out `train` and `val`.")
@@ -47,17 +61,24 @@ class Split:
 
     @property
     def shares(self) -> dict[SplitName, float]:
-        val, test = self.val or _USUAL_SHARE, self.test or _USUAL_SHARE
+        """Of all photos. The test share is 0 where the folds take turns as the test set."""
+        val = self.val or _USUAL_SHARE
+        test = 0 if self.test == "each" or self.leave_out else self.test or _USUAL_SHARE
         return {"train": 1 - val - test, "val": val, "test": test}
+
+    @property
+    def rotation(self) -> Rotation | None:
+        return "each" if self.test == "each" else self.leave_out
 
     @property
     def is_left_to_sources(self) -> bool:
         """Whether the hub file names neither shares nor `official`."""
-        return (self.train, self.val, self.test, self.official) == (None,) * 4
+        return (self.train, self.val, self.test, self.official, self.leave_out) == (None,) * 5
 
     def without_defaults(self) -> "Split":
         """The split with every value left out that only spells out the usual one."""
-        val, test = (None if share == _USUAL_SHARE else share for share in (self.val, self.test))
+        val = None if self.val == _USUAL_SHARE else self.val
+        test = None if self.test == _USUAL_SHARE else self.test
         return replace(self, val=val, test=test, official=self.official or None)
 
 
@@ -89,8 +110,15 @@ class HubSpec:
     def __post_init__(self) -> None:
         self._check_names()
         self._check_classes()
-        if self.protocol == "paper" and (self.split.official or self.split.folds):
+        if self.protocol == "paper" and (self.split.official or self.folds):
             raise ValueError("`protocol: paper` splits rows at random, so it has no official split or folds.")
+        if self.split.leave_out and len(self.used_sources) < 2:
+            raise ValueError("`leave_out: source` needs two or more sources. Add one, or change `split`.")
+
+    @property
+    def folds(self) -> int | None:
+        """How many runs a config needs for one seed, if more than one."""
+        return len(self.used_sources) if self.split.leave_out else self.split.folds
 
     @property
     def used_sources(self) -> tuple[Source, ...]:
@@ -159,15 +187,22 @@ def as_in_0_1_0(identity: object) -> object:
 
 
 def smoke_version(spec: HubSpec) -> HubSpec:
-    """The same classes, recipe and variants on a few dozen phantom photos, at no more than 64 pixels."""
+    """Return the same classes, recipe and variants on a few dozen phantom photos, of at most 64 pixels."""
+    phantom = Phantom(patients=max(24, 4 * len(spec.classes)), even=True)
+    sources, split = [phantom], Split(val=0.25, test=0.25)
+    if spec.split.leave_out:
+        sources.append(replace(phantom, alias="phantom-b", seed=1))
+        split = Split(val=0.25, leave_out="source")
+    elif spec.split.folds:
+        split = Split(folds=3, test="each") if spec.split.rotation else Split(folds=2, test=0.25)
     return replace(
         spec,
         name=f"{spec.name[:58]}-smoke",
-        sources=(Phantom(patients=max(24, 4 * len(spec.classes)), even=True),),
+        sources=tuple(sources),
         only=(),
         root="",
         relabel={},
         size=min(spec.size, 64),
-        split=Split(folds=2, test=0.25) if spec.split.folds else Split(val=0.25, test=0.25),
+        split=split,
         balance=None,
     )

@@ -49,8 +49,11 @@ def parts_to_cut(split: Split, photos: Sequence[Photo]) -> dict[str, frozenset[S
 def split_photos(photos: Sequence[Photo], split: Split) -> tuple[dict[str, SplitName], list[Rejected]]:
     """Each photo's split by id, and the photos that had to leave to keep a patient in one split.
 
-    With folds, `train` stands for all that is not `test`.
+    With folds, `train` stands for all that is not `test`. Under `leave_out` every photo is tested, and its
+    split says how the other sources' folds use it: `test` means that they do not.
     """
+    if split.leave_out:
+        return _within_sources(photos, split), []
     if keeps_own_split(split, photos):
         return _own_split(photos, split)
     parts: list[SplitName] = ["test"] if split.folds else ["val", "test"]
@@ -59,6 +62,18 @@ def split_photos(photos: Sequence[Photo], split: Split) -> tuple[dict[str, Split
 
 def folds_of(photos: Sequence[Photo], folds: int, seed: int) -> dict[str, int]:
     return _cut(_groups(photos), dict.fromkeys(range(folds), 1 / folds), seed)
+
+
+def _within_sources(photos: Sequence[Photo], split: Split) -> dict[str, SplitName]:
+    """Cut each source's validation part. A patient with photos in two sources is only ever tested."""
+    splits: dict[str, SplitName] = dict.fromkeys((photo.id for photo in photos), "test")
+    by_source = defaultdict(list)
+    for group in _groups(photos):
+        if len({photo.source for photo in group}) == 1:
+            by_source[group[0].source].append(group)
+    for groups in by_source.values():
+        splits |= _cut(groups, _shares(split, ["val"]), split.seed)
+    return splits
 
 
 def _groups(photos: Sequence[Photo]) -> list[Group]:

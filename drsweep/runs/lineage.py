@@ -7,7 +7,7 @@ from drsweep.errors import InputError
 from drsweep.hub.ledger import read_ledger
 from drsweep.hub.overlap import overlapping_ids
 from drsweep.store import Store
-from drsweep.store.hubs import HubSummary
+from drsweep.store.hubs import HubSummary, SplitName
 from drsweep.store.keys import run_key
 from drsweep.store.runs import RunRecord, damaged_file
 from drsweep.store.sweeps import find_revision, find_trial, revisions_of
@@ -63,8 +63,11 @@ def hubs_trained_on(store: Store, run: RunRecord) -> Iterator[str]:
 def check_no_leak(store: Store, trained_on: str, hub: HubSummary) -> None:
     ledger = read_ledger(store, hub.fingerprint)
     scored = {line.id for line in ledger if {"val", "test"} & set(line.splits)}
-    if leaked := scored & overlapping_ids(ledger, read_ledger(store, trained_on), ["train"]):
+    # Where every photo is tested, one that chose the earlier run's epoch is a test photo too.
+    used: list[SplitName] = ["train", "val"] if hub.rotation else ["train"]
+    if leaked := scored & overlapping_ids(ledger, read_ledger(store, trained_on), used):
         raise InputError(
-            f"that run has trained on {len(leaked):,} of the {len(scored):,} validation and test photos of "
-            f"hub {hub.name}, or on their patients. Scores would be too high: pretrain on other photos."
+            f"that run has trained {'or validated ' * bool(hub.rotation)}on {len(leaked):,} of the "
+            f"{len(scored):,} validation and test photos of hub {hub.name}, or on their patients. Scores "
+            "would be too high: pretrain on other photos."
         )

@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 from drsweep.cache import entry_path
 from drsweep.config.parse import parse
-from drsweep.hub.folds import training_rows, with_validation_of
+from drsweep.hub.folds import splits_of_fold, training_rows
 from drsweep.hub.load import HubArrays, load_hub
 from drsweep.hub.photos import SPLITS
 from drsweep.plugins.loading import PLUGINS
@@ -56,7 +56,7 @@ def train(spec: RunSpec, allocation: Allocation, report: Report, device: torch.d
 def load_splits(spec: RunSpec) -> dict[SplitName, HubArrays]:
     hub = read_hub(spec.store, spec.hub)
     splits = load_hub(spec.store, hub, spec.config["image_size"])
-    return splits if spec.fold is None else with_validation_of(spec.fold, hub, splits)
+    return splits if spec.fold is None else splits_of_fold(spec.fold, hub, splits)
 
 
 def new_trainer(spec: RunSpec, splits: dict[SplitName, HubArrays], device: torch.device) -> Trainer:

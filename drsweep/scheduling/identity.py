@@ -11,7 +11,7 @@ from drsweep.config.shareable import with_files_replaced
 from drsweep.config.sweep import Sweep
 from drsweep.digest import digest
 from drsweep.errors import InputError, located
-from drsweep.metrics import majority_scores
+from drsweep.metrics import Scores, majority_scores, mean_score
 from drsweep.models.base import Model, Pretrained
 from drsweep.options import Config, identity, resolved
 from drsweep.plugins.history import keep_old_versions
@@ -21,7 +21,7 @@ from drsweep.runs.pretrained import store_pretrained
 from drsweep.runs.spec import RunSpec
 from drsweep.scheduling.upgrade import RunUpgrade
 from drsweep.store import Store
-from drsweep.store.hubs import HubSummary
+from drsweep.store.hubs import HubSummary, SplitName
 from drsweep.store.keys import run_key
 from drsweep.store.runs import RunRecord, find_run, run_name
 from drsweep.store.sweeps import SweepHub, SweepRecord
@@ -197,6 +197,13 @@ class StoredSweep:
 def _with_baseline(name: str, hub: HubSummary) -> SweepHub:
     return SweepHub(
         summary=hub.model_copy(update={"name": name}),  # it may have been built under another
-        majority_val=majority_scores(hub.counts["train"], hub.counts["val"], hub.classes),
-        majority_test=majority_scores(hub.counts["train"], hub.counts["test"], hub.classes),
+        majority_val=_majority_line(hub, "val"),
+        majority_test=_majority_line(hub, "test"),
     )
+
+
+def _majority_line(hub: HubSummary, split: SplitName) -> Scores:
+    """Under `leave_out` it is the mean over the folds, as a trial's score is."""
+    parts = hub.fold_counts if hub.rotation == "source" else [hub.counts]
+    lines = [majority_scores(counts["train"], counts[split], hub.classes) for counts in parts]
+    return {metric: mean_score(line[metric] for line in lines) for metric in lines[0]}

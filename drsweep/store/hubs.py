@@ -44,6 +44,8 @@ class HubSummary(Part):
     """How many of the listed photos are not in the hub, by reason. None if the record does not say."""
     rotation: Rotation | None = None
     """If each fold has its own test photos. Other folds validate on them, so no score may choose a config."""
+    fold_counts: tuple[dict[SplitName, tuple[int, ...]], ...] = ()
+    """Under a rotation, `counts` for each fold. Those of `leave_out` go by their sources' names, sorted."""
 
     @property
     def training_overlap(self) -> float:
@@ -64,10 +66,24 @@ class Shard(Part):
 
 class Fold(Part):
     val_rows: int
+    """In its part of the validation split. `validation_parts` says which folds validate on them."""
     trains_on: str
     """A 1 or a 0 for each photo of the train split, in order."""
     test_rows: int | None = None
     """None if all folds take the whole test split."""
+
+
+def validation_parts(fold: int, folds: int, rotation: Rotation | None) -> list[int]:
+    """Return the folds whose parts of the validation split this one validates on."""
+    if rotation == "source":
+        return [other for other in range(folds) if other != fold]
+    return [(fold + 1) % folds if rotation == "each" else fold]
+
+
+def why_no_choice(hub: str, rotation: Rotation) -> str:
+    """Say why validation scores may not choose among configs on such a hub, as the start of a sentence."""
+    setting = "test: each" if rotation == "each" else "leave_out: source"
+    return f"on hub {hub} (`{setting}`), one fold's validation photos are another's test photos"
 
 
 class Provenance(Part):

@@ -56,19 +56,22 @@ def ledger_from_shards(
     """
     rows: dict[str, Counter[str]] = defaultdict(Counter)
     groups: dict[str, str] = {}
-    validated: list[str] = []
+    in_folds: list[str] = []
+    sorted_by_fold = "test" if record.summary.rotation else "val"
     for shard in record.shards:
         if (content := _content(store, shard)) is None:
             return None
         table = parquet.decode(content).select(["photo", "patient"]).to_pydict()
         groups.update(zip(table["photo"], table["patient"], strict=True))
-        validated += table["photo"] if shard.split == "val" else []
+        in_folds += table["photo"] if shard.split == sorted_by_fold else []
         for name in table["photo"]:
             rows[name][shard.split] += 1
     if not groups.keys() <= {photo.id for photo in photos}:
         return None
-    in_order = (number for number, fold in enumerate(record.folds) for _ in range(fold.val_rows))
-    folds, sizes = dict(zip(validated, in_order, strict=False)), Counter(groups.values())
+    in_order = (
+        number for number, fold in enumerate(record.folds) for _ in range(fold.test_rows or fold.val_rows)
+    )
+    folds, sizes = dict(zip(in_folds, in_order, strict=False)), Counter(groups.values())
     reasons = {item.id: item.reason for item in fresh.rejected}
     otherwise = UNDERSAMPLED if record.spec["balance"] else "copy"
     lines = []

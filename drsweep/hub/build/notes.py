@@ -15,6 +15,11 @@ def note_gaps(spec: HubSpec, selection: Selection, ledger: Sequence[Line], progr
     trained = zip(spec.classes.names, selection.counts(len(spec.classes))["train"], strict=True)
     if absent := [name for name, rows in trained if not rows]:
         progress.note(f"hub {spec.name}: no training photo is {' or '.join(absent)}. Check `classes`.")
+    if spec.split.leave_out and (unused := sum(len(member.rows) == 1 for member in selection.members)):
+        progress.note(
+            f"hub {spec.name}: {unused:,} photos are tested and never trained on, as they were undersampled "
+            "or their patients have photos in two sources."
+        )
     if reasons := count_left_out(ledger):
         total, counts = sum(reasons.values()), "; ".join(f"{why}: {n:,}" for why, n in reasons.items())
         progress.note(f"hub {spec.name}: left out {total:,} ({counts}). `drsweep audit` lists them.")
@@ -27,6 +32,7 @@ def note_split(spec: HubSpec, photos: Sequence[Photo], progress: Progress) -> No
     if spec.protocol == "paper" or not keeps_own_split(split, photos):
         if has_own_split(photos) and split.official is None:
             cause = "`protocol: paper`" if spec.protocol == "paper" else "the shares under `split`"
+            cause = "testing every photo" if split.rotation else cause
             progress.note(f"hub {spec.name}: the own split of {owners} is set aside for {cause}.")
         return
     to_cut = parts_to_cut(split, photos)

@@ -83,7 +83,7 @@ def run_stages(plan: HubPlan, store: Store, run_tasks: TaskRunner, progress: Pro
         summary=_with_counts(summary, ledger),
         spec=stored.spec if stored else resolved(spec),
         shards=shards,
-        folds=selection.folds(spec.split.folds or 0),
+        folds=selection.folds(spec),
         any_surround=any_surround,
         contents=contents,
         details=plan.details,
@@ -250,7 +250,9 @@ def _summary(
         test_digest=digest_of("test"),
         synthetic=any(source.synthetic for source in spec.used_sources),
         leaky=spec.protocol == "paper",
-        folds=spec.split.folds,
+        folds=spec.folds,
+        rotation=spec.split.rotation,
+        fold_counts=selection.fold_counts(spec),
     )
 
 

@@ -84,7 +84,7 @@ class HubUpgrade:
         ours, theirs = self.spec.split, Split(**record.spec["split"])
         return record.spec["protocol"] == self.spec.protocol and all(
             getattr(ours.without_defaults(), key) == getattr(theirs.without_defaults(), key)
-            for key in ("val", "test", "seed", "official", "folds")
+            for key in ("val", "test", "seed", "official", "folds", "leave_out")
         )
 
     def _has_the_same_photos(self, lines: Sequence[Line], exact_patients: bool) -> bool:
