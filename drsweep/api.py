@@ -43,10 +43,10 @@ def __getattr__(name: str) -> Callable[..., Any]:
 def _as_frame(result: object) -> Any:
     import pandas as pd
 
-    from drsweep.commands.predict import Grades
+    from drsweep.commands.predict import Predicted
     from drsweep.results.exports.rows import table_records
     from drsweep.results.leaderboard.board import Leaderboard
 
     if isinstance(result, Leaderboard):
         return pd.DataFrame(table_records(result)).astype({"rank": "Int64", "trial": "Int64"})
-    return pd.DataFrame(result.rows) if isinstance(result, Grades) else result
+    return pd.DataFrame(result.rows) if isinstance(result, Predicted) else result

@@ -40,7 +40,7 @@ def loaded_after(code):
 
 ORDER = "store models training search hub plugins config results runs scheduling deploy backends commands cli"
 # Public faces, which the docs show at these paths.
-EXCEPTIONS = {"plugin.py", "__main__.py", "hub/build/__init__.py"}
+EXCEPTIONS = {"api.py", "plugin.py", "__main__.py", "hub/build/__init__.py"}
 
 
 def test_each_package_imports_only_those_above_it():

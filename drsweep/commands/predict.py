@@ -13,7 +13,7 @@ from drsweep.results.exports.data import csv_lines
 
 
 @dataclass(frozen=True)
-class Grades:
+class Predicted:
     rows: list[dict[str, object]]
     """One for each file. One that could not be graded has a `problem`."""
     notes: list[str]
@@ -28,7 +28,7 @@ def predict(
     plugin: Sequence[Place] = (),
     output: Place | None = None,
     force: bool = False,
-) -> Grades:
+) -> Predicted:
     """Grade raw photos. It is for research only, and is not a medical device.
 
     Args:
@@ -56,7 +56,7 @@ def predict(
             progress.stage("Grading", len(rows), len(files))
     bad = sum(row["problem"] is not None for row in rows)
     notes = [f"{bad} of {len(rows)} files could not be graded: see `problem`."] if bad else []
-    grades = Grades(rows, [*notes, *grader.manifest.warnings, DISCLAIMER])
+    grades = Predicted(rows, [*notes, *grader.manifest.warnings, DISCLAIMER])
     if output:
         with output_file(Path(output), force) as file:
             file.write(grades.as_csv())

@@ -26,11 +26,13 @@ GRID = {"strategy": "grid", "axes": {"model.kernel": [1, 2]}}
 
 
 @pytest.fixture
-def hub_file(drsweep, ray_cluster, store, tmp_path):
+def hub_file(drsweep, store, tmp_path):
     def prepare(name, source, **keys):
         hub = {"sources": [{"name": "phantom", **source}], "size": 16, **keys}
         (tmp_path / f"{name}.yaml").write_text(json.dumps(hub))
-        assert drsweep("prepare", tmp_path / f"{name}.yaml", "--store", store).code == 0
+        assert (
+            drsweep("prepare", tmp_path / f"{name}.yaml", "--store", store, "--address", "inline").code == 0
+        )
         return f"{name}.yaml"
 
     return prepare

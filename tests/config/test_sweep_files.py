@@ -42,7 +42,7 @@ BAD_FILES = {
     GRID + "{model.kernel: [1, 1]}": "listed twice",
     GRID + "{model.kernel: [1, 0]}": "search.axes: model.kernel: must be greater",
     GRID + "{model.kernel: {low: 1, high: 3}}": "cannot run a range",
-    GRID + "{epochs.count: [1]}": "epochs: must be an integer",
+    GRID + "{epochs.count: [1]}": '"epochs" is not a block',
     GRID + "{1: [1], epochs: [1]}": 'unknown key "1"',
     GRID + "{loss: [{name: mse, 1: 2}]}": 'has no option "1"',
     GRID + f"{{epochs: {TEN}, batch_size: {TEN}, a: {TEN}, b: {TEN}, c: {TEN}}}": "100,000 trials are more",

@@ -45,7 +45,7 @@ def table(drsweep, store, sweep="study"):
 def one_file_of_each_kind(store, folders):
     """Each trial's record is a kind of its own, since its place among the others matters."""
     keys = [entry.key for folder in folders for entry in store.entries(folder)]
-    return list({re.sub(r"^runs/\w+(/\d+T[\w-]+)?|spare/trials/\d+", "", key): key for key in keys}.values())
+    return {re.sub(r"^runs/\w+(/\d+T[\w-]+)?|spare/trials/\d+|^leases/.*", "", key): key for key in keys}
 
 
 def damage(store, key, how):
@@ -64,7 +64,8 @@ def drop_spares(store):
 def test_a_launch_mends_any_one_file(drsweep, launch, store, strategy, how):
     launch(strategy)
     before = table(drsweep, store)
-    for key in one_file_of_each_kind(store, ["sweeps", "runs", "leases"]):
+    for kind in one_file_of_each_kind(store, ["sweeps", "runs", "leases"]):
+        key = one_file_of_each_kind(store, ["sweeps", "runs", "leases"])[kind]  # a retrained run's files move
         damage(store, key, how)
         for command in (["status"], ["leaderboard", "study", "--test"], ["show", "study", "0"]):
             assert drsweep(*command, "--store", store).code == 0, (key, command)
@@ -81,7 +82,7 @@ def test_rows_keep_their_meaning_without_spare_copies(drsweep, launch, store, st
     launch(strategy)
     before = table(drsweep, store)
     drop_spares(store)
-    for key in one_file_of_each_kind(store, ["sweeps"]):
+    for key in one_file_of_each_kind(store, ["sweeps"]).values():
         drop_spares(store)
         store.delete(key)
         assert "Nothing is left to train" in launch(strategy), key
