@@ -1,7 +1,7 @@
-"""Faster dense layers on AMD's processors.
+"""Layers that CPUs compute in another, equivalent way.
 
-PyTorch gives matrix products to Intel's MKL, which leaves AVX-512 unused there. Convolutions go to oneDNN,
-which uses it, and a dense layer is a 1×1 convolution. Elsewhere that detour is slower.
+PyTorch gives matrix products to Intel's MKL, which leaves AVX-512 unused on AMD's processors. Convolutions go
+to oneDNN, which uses it, and a dense layer is a 1×1 convolution. Elsewhere that detour is slower.
 """
 
 from functools import cache
@@ -41,3 +41,23 @@ def convolutions_are_faster() -> bool:
         and processors.exists()
         and "AuthenticAMD" in processors.read_text()
     )
+
+
+class SubsampledConv2d(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.conv2d(input[..., :: self.stride[0], :: self.stride[1]], self.weight, self.bias)
+
+
+def subsample_before_pointwise_convolutions(network: nn.Module) -> None:
+    """Make strided 1×1 convolutions safe on CPUs where their channels are no multiple of 8.
+
+    oneDNN's backward pass of one writes past its buffer on channels-last input, and the process dies.
+    """
+    for layer in network.modules():
+        if (
+            type(layer) is nn.Conv2d
+            and (layer.kernel_size, layer.padding, layer.groups) == ((1, 1), (0, 0), 1)
+            and layer.stride != (1, 1)
+            and layer.in_channels % 8
+        ):
+            layer.__class__ = SubsampledConv2d

@@ -75,7 +75,16 @@ def test_evaluate_leaves_out_what_was_met_and_keeps_the_thresholds(drsweep, begi
     other = {"sources": [{"name": "phantom", "patients": 50}], "recipe": "graham", "size": 32}
     (tmp_path / "other.yaml").write_text(json.dumps(other))
     run = find_run(store, launch.trials[0].runs[0])
-    arguments = ["evaluate", "study", "--on", tmp_path / "other.yaml", "--store", store]
+    arguments = [
+        "evaluate",
+        "study",
+        "--on",
+        tmp_path / "other.yaml",
+        "--store",
+        store,
+        "--address",
+        "inline",
+    ]
     assert drsweep(*arguments).code == 0
     assert "other QWK [95%]" in re.sub(
         r"\s+", " ", drsweep("leaderboard", "--format", "markdown", "--store", store).out.replace("\\", "")
@@ -123,10 +132,11 @@ def test_init_from_starts_from_those_weights_unless_they_have_met_the_scored_pho
         begin(base={"model": "mlp"}, init_from="source/0")
 
 
-def test_the_story_in_the_docs_runs_as_written(drsweep, ray_cluster, real_data, tmp_path, monkeypatch):
+def test_the_story_in_the_docs_runs_as_written(drsweep, real_data, tmp_path, monkeypatch):
     """But small, on synthetic photos, and from random weights."""
     page = PAGE.read_text()
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DRSWEEP_ADDRESS", "inline")
     monkeypatch.setenv("DRSWEEP_DATA", str(real_data))
     for name, content in re.findall(r"`([\w.-]+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
         Path(name).write_text(content)

@@ -1,11 +1,12 @@
 import copy
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from drsweep.training.dense import convolve_dense_layers
+from drsweep.training.dense import convolve_dense_layers, subsample_before_pointwise_convolutions
 
 SHAPES = [(3,), (512,), (32, 17), (4, 8, 16), (33, 17)]
 
@@ -41,3 +42,15 @@ def test_only_plain_layers_with_many_rows_are_convolved():
         return any("conv" in event.name for event in profile.events())
 
     assert [convolves(plain, 512), convolves(plain, 64), convolves(own, 512)] == [True, False, False]
+
+
+@pytest.mark.parametrize("stride", [2, 3, 4])
+def test_a_strided_pointwise_convolution_of_photos_has_the_right_gradients(stride):
+    layer = torch.nn.Conv2d(3, 64, 1, stride).to(memory_format=torch.channels_last)
+    exact = copy.deepcopy(layer).double()
+    subsample_before_pointwise_convolutions(layer)
+    for count in (128, 56) * 6:
+        photos = torch.randn(count, 3, 16, 16).contiguous(memory_format=torch.channels_last)
+        layer(photos).square().mean().backward()
+        exact(photos.double()).square().mean().backward()
+    assert torch.allclose(layer.weight.grad, exact.weight.grad.float(), atol=1e-4)
