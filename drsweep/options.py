@@ -78,6 +78,10 @@ class Component:
         if kind is not None:
             cls.kind, cls.registry = kind, {}
 
+    def restated_defaults(self) -> set[str]:
+        """The options whose values only spell out what their defaults mean, and so stay out of run ids."""
+        return set()
+
 
 def register(name: str, version: int = 1) -> Callable[[type[C]], type[C]]:
     """Make a component available under `name`.
@@ -166,9 +170,10 @@ def _as_json(value: object, for_identity: bool) -> Any:
         written["name"] = value.name
         if for_identity:
             written["version"] = value.version
+    restated = value.restated_defaults() if for_identity and isinstance(value, Component) else set()
     for field in dataclasses.fields(value):
         item = getattr(value, field.name)
-        if for_identity and not field.metadata.get("in_identity", True):
+        if for_identity and (field.name in restated or not field.metadata.get("in_identity", True)):
             continue
         if not (for_identity and item == default_of(field) and _all_first_versions(item)):
             written[field.name] = _as_json(item, for_identity)

@@ -156,7 +156,7 @@ def _train(sweep: Sweep, context: Context, halt: Halt) -> Coordinator:
         mark_as_latest(sweep.hubs[name], ready[name], store)
     models = [sweep.run_config(config).model for config in sweep.examples]
     for model in {model.pretrained_weights(): model for model in models}.values():
-        store_pretrained(model, store, sweep.path.parent)
+        store_pretrained(model, store, sweep.path.parent, progress.note)
     with (
         hold_lease(store, sweep.name, halt.request, progress.note),
         open_backend(context.address, progress) as backend,

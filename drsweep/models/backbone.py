@@ -1,91 +1,72 @@
-"""The base of every model, built in or a user's own, that stands on a library's backbone."""
+"""A library's network as the backbone of a model: what it gives the head, and which of it trains."""
 
-import math
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from drsweep.models.base import Model, Pretrained, Task
+from drsweep.models.base import Pretrained, Task
 from drsweep.models.depth import Depths, backbone_depths, layers_within
-from drsweep.models.libraries import Headless, check_timm_name
-from drsweep.options import option
+from drsweep.models.features import Features, Pool, final_features, last_stage, own_pool, pooled
+from drsweep.models.libraries import Headless
+from drsweep.models.lora import add_adapters
 
 SMALLEST_PHOTO = {"alexnet": 63, "inception_v3": 75}
 """These papers' baselines have unpadded layers that run out of pixels. Smaller photos are enlarged."""
 
 
-@dataclass(frozen=True)
-class OnBackbone(Model):
-    library: ClassVar[Literal["timm", "torchvision"]] = "timm"
-
-    backbone: str = option("resnet50", "A timm model. `resnet50.a1_in1k` also picks among its weights.")
-    pretrained: bool = option(True, "Start from the backbone's published weights, or from `weights`.")
-    weights: str | None = option(
-        None, "A file of weights to use instead, relative to the sweep file.", in_identity=False
-    )
-    frozen: bool = option(False, "Train the head alone.")
-    unfreeze: int | None = option(
-        None, "Train only the head and this many of the last blocks.", ge=1, le=10_000
-    )
-    head_lr: float | None = option(None, "The head's learning rate, if not the optimizer's.", gt=0, le=1e30)
-
-    def __post_init__(self) -> None:
-        if self.weights is not None and not self.pretrained:
-            raise ValueError("weights are given, but pretrained is false. Remove one of the two.")
-        if self.frozen and self.unfreeze:
-            raise ValueError(
-                "frozen trains the head alone, so it cannot go with unfreeze. Remove one of the two."
-            )
-        if self.library == "timm":
-            check_timm_name(self.backbone)
-
-    def pretrained_weights(self) -> Pretrained | None:
-        return Pretrained(self.library, self.backbone, self.weights) if self.pretrained else None
-
-    def head_learning_rate(self) -> float | None:
-        return self.head_lr
-
-    def miniature(self) -> Self:
-        return replace(self, pretrained=False, weights=None)
-
-    def build_backbone(self, task: Task, pooled: bool = True) -> "Backbone":
-        """Photos to N×width features or, unpooled, to an N×width×H×W map. It normalises the photos itself."""
-        backbone = Backbone(Pretrained(self.library, self.backbone), task, pooled)
-        if self.unfreeze:
-            backbone.fix_all_but(self.unfreeze)
-        return backbone
-
-
 class Backbone(Headless):
-    def __init__(self, source: Pretrained, task: Task, pooled: bool) -> None:
+    """Photos to N×width features or, unpooled, to an N×width×H×W map."""
+
+    def __init__(
+        self,
+        source: Pretrained,
+        task: Task,
+        pooled: bool,
+        drop_path: float | None = None,
+        mean: Sequence[float] | None = None,
+        std: Sequence[float] | None = None,
+        pool: tuple[Pool, ...] | None = None,
+    ) -> None:
         side = max(task.image_size, SMALLEST_PHOTO.get(source.backbone.partition(".")[0], 0))
-        super().__init__(source, side)
-        self._side, self._pooled = side, pooled
+        super().__init__(source, side, drop_path=drop_path)
+        self._name, self._side, self._pooled, self._pool = source.backbone, side, pooled, pool
+        self._read = final_features
+        self._trimmed: dict[str, nn.Module] = {}
+        self._normalisation = {name: value for name, value in (("mean", mean), ("std", std)) if value}
         self.fixed_layers: list[nn.Module] = []
+        """The layers before the last blocks, where only those train."""
         self.open_layers: list[nn.Module] = []
+        self._fixed_statistics: list[nn.Module] = []
         if task.pretrained:
+            norm_follows_pooling = not isinstance(
+                getattr(self.network, "fc_norm", nn.Identity()), nn.Identity
+            )
             self.load_stored(safetensors.torch.load_file(task.pretrained))
+            if not pooled:
+                self.place_last_norm(norm_follows_pooling)
+        self.normalize.load_state_dict(self._given_normalisation(""), strict=False)
         self.width = self._measure_and_trim()
 
     def forward(self, photos: Tensor) -> Tensor:
         if photos.shape[-1] < self._side:
             photos = functional.interpolate(photos, self._side, mode="bilinear")
-        network: Any = self.network
-        features: Tensor = (network if self._pooled else network.forward_features)(self.normalize(photos))
-        if self._pooled:
-            return features
-        if features.ndim == 3:  # a ViT's tokens, led by its class token
-            patches = features[:, getattr(network, "num_prefix_tokens", 0) :]
-            return torch.unflatten(patches, 1, (math.isqrt(patches.shape[1]), -1)).permute(0, 3, 1, 2)
-        return features.permute(0, 3, 1, 2) if getattr(network, "output_fmt", "") == "NHWC" else features
+        photos = self.normalize(photos)
+        if self._pooled and not self._other_pool():
+            own: Tensor = self.network(photos)
+            return own
+        features = self._read(self.network, photos)
+        if features is None:
+            remedy = "remove pool" if self._pooled else "use `model: timm`, which needs none"
+            raise ValueError(f'backbone "{self._name}" gives no map of features. Change it, or {remedy}.')
+        return pooled(self.network, features, self._other_pool()) if self._pooled else features.map_NCHW
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for layer in self.fixed_layers:
+        for layer in (*self.fixed_layers, *self._fixed_statistics):
             layer.eval()
         return self
 
@@ -94,34 +75,80 @@ class Backbone(Headless):
 
     def depths(self) -> Depths:
         """Each weight's depth: 1 in the last block, 2 in the one before, and 0 after the blocks."""
-        was_training = self.training
-        depths = backbone_depths(self.network, lambda: self.eval()(self.blank_photo()))
-        self.train(was_training)
-        return depths
+        return backbone_depths(self.network, self._try_one_photo)
 
-    def fix_all_but(self, blocks: int) -> None:
-        """Makes all that comes before the last blocks a fixed function, batch norm's statistics included."""
+    def train_only(self, blocks: int | None, lora: int | None) -> None:
+        """Fixes all but the last blocks, batch norm's statistics included. With `lora` only adapters train."""
         depths = self.depths()
-        fixed = {weight for weight, depth in depths.items() if depth > blocks}
-        if not fixed:
-            count = max(depths.values()) - 1
-            raise ValueError(f"unfreeze is {blocks}, and the backbone has {count} blocks after its stem.")
+        count = max(depths.values()) - 1
+        if blocks and blocks > count:
+            raise ValueError(f'unfreeze is {blocks}, and backbone "{self._name}" has {count} blocks.')
+        fixed = {weight for weight, depth in depths.items() if depth > (blocks or count)}
         for weight in fixed:
             weight.requires_grad_(False)
-        self.fixed_layers = list(layers_within(self.network, fixed))
-        self.open_layers = list(layers_within(self.network, depths.keys() - fixed))
+        if lora:
+            add_adapters(self.network, lora, depths.keys() - fixed, self._try_one_photo)
+            self._fixed_statistics = [layer for layer in self.modules() if hasattr(layer, "running_mean")]
+        if blocks:
+            self.fixed_layers = list(layers_within(self.network, fixed))
+            self.open_layers = list(layers_within(self.network, set(self.network.parameters()) - fixed))
         self.train()
+
+    def _other_pool(self) -> tuple[Pool, ...]:
+        """The pooling, unless it is the library's own."""
+        pool = self._pool or ((self.file_pool,) if self.file_pool else ())
+        return () if pool == (own_pool(self.network),) else pool
+
+    def _try_one_photo(self) -> Tensor:
+        was_training = self.training
+        features: Tensor = self.eval()(self.blank_photo())
+        self.train(was_training)
+        return features
 
     def _measure_and_trim(self) -> int:
         """The width of the features. Layers that they skip go, as DDP needs a gradient for each weight."""
-        with torch.set_grad_enabled(not self._pooled):
-            features = self.eval()(torch.zeros(1, 3, self._side, self._side))
-        if not self._pooled:
+        reads_map = bool(not self._pooled or self._other_pool())
+        try:
+            with torch.no_grad():
+                if reads_map and final_features(self.network.eval(), self.blank_photo()) is None:
+                    self._read = last_stage
+            with torch.set_grad_enabled(reads_map):
+                features = self._try_one_photo()
+        except (RuntimeError, AssertionError) as error:
+            made_for = getattr(self.network, "pretrained_cfg", {}).get("input_size", [self._side])[-1]
+            if made_for != self._side:
+                advice = f'Backbone "{self._name}" was made for {made_for} px: try that image_size.'
+                error.args = (f"{str(error).rstrip('.')}. {advice}",)
+            raise
+        if reads_map:
             weights = list(self.network.parameters())
             gradients = torch.autograd.grad(features, weights, torch.ones_like(features), allow_unused=True)
             unused = {weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is None}
             for name, layer in list(self.network.named_children()):
                 if (own := set(layer.parameters())) and own <= unused:
+                    self._trimmed[name] = layer
                     self.network.set_submodule(name, nn.Identity())
+            for weight in unused:
+                weight.requires_grad_(False)
         self.train()
         return int(features.shape[1])
+
+    def _given_normalisation(self, prefix: str) -> dict[str, Tensor]:
+        return {
+            prefix + name: torch.tensor(value).view(3, 1, 1) for name, value in self._normalisation.items()
+        }
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any, **named: Any) -> None:
+        state_dict.update(self._given_normalisation(f"{prefix}normalize."))  # an option outranks `init_from`
+        if (
+            self._read is last_stage
+            and "norm" in self._trimmed
+            and f"{prefix}network.norm.weight" in state_dict
+        ):
+            self.network.norm, self._read = self._trimmed.pop("norm"), _class_tokens
+        super()._load_from_state_dict(state_dict, prefix, *others, **named)
+
+
+def _class_tokens(network: Any, photos: Tensor) -> Features:
+    """What version 0.1.0 took for PiT's map. The models that it trained must still give their answers."""
+    return Features(network.forward_features(photos).permute(0, 2, 1).unsqueeze(2))

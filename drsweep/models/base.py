@@ -27,6 +27,9 @@ class Pretrained:
     library: Literal["timm", "torchvision"]
     backbone: str
     file: str | None = None
+    """A path, or a model hub's repository as `hf-hub:OWNER/NAME`."""
+    settled: frozenset[str] = frozenset()
+    """Which of `mean`, `std` and `pool` the file need not give, as the model has or needs none."""
 
 
 class Model(Component, kind="model"):

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from drsweep.models.backbone import OnBackbone
 from drsweep.models.base import Classifier, Task
+from drsweep.models.on_backbone import OnBackbone
 from drsweep.options import option, register
 
 TEMPERATURES = {1: (1,), 2: (1, math.inf), 4: (1, 2, 4, math.inf), 6: (1, 2, 3, 4, 5, math.inf)}
@@ -20,6 +20,8 @@ MLP_WIDTH = 512
 @dataclass(frozen=True)
 class CSRA(OnBackbone):
     """A timm backbone, convolutional or ViT, under a class-specific residual attention head."""
+
+    pools: ClassVar[bool] = False
 
     backbone: str = option("vit_base_patch16_224", "A timm model. `NAME.TAG` also picks among its weights.")
     head: Literal["csra", "mlp", "linear"] = option("csra", "`mlp` and `linear` read the mean of the map.")

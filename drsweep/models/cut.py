@@ -99,8 +99,9 @@ class Rest(nn.Module):
         self._set_mode, self._remembered = backbone.train, remembered
 
     def train(self, mode: bool = True) -> "Rest":
-        self._set_mode(mode)  # for layers without weights, such as a dropout, that lie between the open ones
-        return super().train(mode)
+        super().train(mode)
+        self._set_mode(mode)  # the backbone knows which of its layers stay in eval mode
+        return self
 
     def features(self, front: Tensor) -> Tensor:
         answers = {layer: partial(_answer, output) for layer, output in self._remembered.items()}

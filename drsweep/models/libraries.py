@@ -3,75 +3,115 @@
 Both libraries take seconds to import, so each is imported where it is used.
 """
 
-import sys
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from drsweep.errors import suggest
 from drsweep.models.base import Pretrained
+from drsweep.models.features import POOLS, Pool, own_pool
 from drsweep.models.layers import Normalize
+from drsweep.models.matching import Match, find_tensors, has_movable_norm
 
+IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 # GoogLeNet's own `transform_input` amounts to this normalisation.
 _TORCHVISION: dict[str, dict[str, Any]] = {
-    "alexnet": {"classifier": "classifier.6", "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
+    "alexnet": {"classifier": "classifier.6", **IMAGENET},
     "googlenet": {"classifier": "fc", "mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)},
 }
-_AUXILIARY_CLASSIFIERS = ("aux1", "aux2", "AuxLogits")
-
-
-class Misfit(ValueError):
-    """The weights are those of another network."""
+_AUXILIARY_CLASSIFIERS = ("aux1", "aux2")
+_ADDED_TO_TIMM = ("nasnet_mobile", "se_bn_inception")
+"""Modules beside this one, each of which registers a backbone of its name."""
 
 
 class Headless(nn.Module):
-    """Photos to pooled features. Its state is the form in which pretrained weights are stored."""
+    """A library's network without its classifier. Pretrained weights are stored as its state.
 
-    def __init__(self, source: Pretrained, image_size: int | None = None, download: bool = False) -> None:
+    The state also says how a weights file was pooled, so that it is enough to rebuild a trained network.
+    """
+
+    pooling: Tensor | None
+
+    def __init__(
+        self,
+        source: Pretrained,
+        image_size: int | None = None,
+        download: bool = False,
+        drop_path: float | None = None,
+    ) -> None:
         super().__init__()
-        create = _from_timm if source.library == "timm" else _from_torchvision
-        network, facts = create(source.backbone, image_size, download)
+        options = {} if drop_path is None else {"drop_path_rate": drop_path}
+        if source.library == "timm":
+            network, facts = _from_timm(source.backbone, image_size, download, options)
+        else:
+            network, facts = _from_torchvision(source.backbone, download)
+        if drop_path and not any(type(layer).__name__ == "DropPath" for layer in network.modules()):
+            raise ValueError(f'backbone "{source.backbone}" has no branches to skip. Remove drop_path.')
         self.normalize, self.network = Normalize(facts["mean"], facts["std"]), network
         classifier = facts.get("classifier") or ()
         self._classifiers = (classifier,) if isinstance(classifier, str) else tuple(classifier)
+        self.register_buffer("pooling", None)
+        self.file_pool: Pool | None = None
 
     def load_stored(self, state: Mapping[str, Tensor]) -> None:
+        self._follow(state, "")
         self.normalize.load_state_dict(_under("normalize.", state))
-        self._load_network(_under("network.", state))
+        self.load_tensors(_under("network.", state))
 
-    def load_file(self, file: Path) -> None:
-        """A state dict as the library saves it, in safetensors or PyTorch's format. No code in it runs."""
-        from timm.models import load_state_dict
+    def load_tensors(self, tensors: Mapping[str, Tensor]) -> Match:
+        """Fills the whole network from a checkpoint's tensors, or raises Misfit."""
+        match = find_tensors(tensors, self.network, self._classifiers)
+        self._follow({f"network.{name}": value for name, value in match.state.items()}, "")
+        self.network.load_state_dict(match.state, strict=False)  # a batch norm's counter may be absent
+        return match
 
-        self._load_network(load_state_dict(str(file), weights_only=True))
+    def keep_pool(self, pool: Pool) -> None:
+        self.file_pool, self.pooling = pool, self.normalize.mean.new_tensor([POOLS.index(pool)])
 
-    def _load_network(self, state: Mapping[str, Tensor]) -> None:
-        """Strictly: the libraries themselves let missing weights pass once the classifier is changed."""
-        adapt = getattr(sys.modules[type(self.network).__module__], "checkpoint_filter_fn", None)
-        if adapt and self._misfits(state):
-            state = adapt(state, self.network)  # such as position embeddings for another image size
-        if misfits := self._misfits(state):
-            raise Misfit(f"{len(misfits)} tensors are missing, extra or misshapen, such as {misfits[0]}")
-        self.network.load_state_dict(self._without_classifiers(state), strict=False)
+    def place_last_norm(self, after_pooling: bool) -> None:
+        network: Any = self.network
+        if has_movable_norm(network) and isinstance(
+            network.fc_norm if after_pooling else network.norm, nn.Identity
+        ):
+            network.norm, network.fc_norm = network.fc_norm, network.norm
 
-    def _misfits(self, state: Mapping[str, Tensor]) -> list[str]:
-        wanted = {(name, tensor.shape) for name, tensor in self.network.state_dict().items()}
-        given = {(name, tensor.shape) for name, tensor in self._without_classifiers(state).items()}
-        return sorted({name for name, _ in wanted ^ given if not name.endswith("num_batches_tracked")})
+    def _follow(self, state: Mapping[str, Tensor], prefix: str) -> None:
+        """Pools as the network did whose state this is."""
+        if f"{prefix}pooling" in state:
+            self.keep_pool(POOLS[int(state[f"{prefix}pooling"])])
+        before, after = (f"{prefix}network.{name}.weight" in state for name in ("norm", "fc_norm"))
+        if before != after:
+            self.place_last_norm(after)
 
-    def _without_classifiers(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        dropped = tuple(f"{name}." for name in (*self._classifiers, *_AUXILIARY_CLASSIFIERS))
-        kept = self.network.state_dict()
-        return {
-            name: tensor for name, tensor in state.items() if name in kept or not name.startswith(dropped)
-        }
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any, **named: Any) -> None:
+        self._follow(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *others, **named)
+
+
+@cache
+def published_settings(library: str, backbone: str) -> dict[str, Any]:
+    """The `mean`, `std` and `pool` of the backbone's published weights."""
+    if library == "torchvision":
+        return _TORCHVISION[backbone] | {"pool": "mean"}
+    network = None
+    with (
+        suppress(RuntimeError, NotImplementedError),
+        torch.device("meta"),
+    ):  # which spares drawing its weights
+        network, facts = _from_timm(backbone, None, False, {})
+    if network is None:
+        with torch.random.fork_rng([]):
+            network, facts = _from_timm(backbone, None, False, {})
+    return {"mean": tuple(facts["mean"]), "std": tuple(facts["std"]), "pool": own_pool(network)}
 
 
 def check_timm_name(name: str) -> None:
-    import timm
-
+    timm = _timm()
     architecture, _, tag = name.partition(".")
     if not timm.is_model(architecture):
         closest = suggest(name.rpartition("/")[2], timm.list_models())
@@ -81,16 +121,28 @@ def check_timm_name(name: str) -> None:
         raise ValueError(f'timm has no weights "{name}". {suggest(name, tagged)}')
 
 
-def _from_timm(name: str, image_size: int | None, download: bool) -> tuple[nn.Module, dict[str, Any]]:
-    import timm
+def _timm() -> Any:
+    for name in _ADDED_TO_TIMM:
+        import_module(f"drsweep.models.{name}")
+    return import_module("timm")
 
+
+def _from_timm(
+    name: str, image_size: int | None, download: bool, options: dict[str, Any]
+) -> tuple[nn.Module, dict[str, Any]]:
+    timm = _timm()
     facts = timm.models.get_pretrained_cfg(name)
     size: dict[str, Any] = {"img_size": image_size} if image_size and facts and facts.fixed_input_size else {}
-    network: Any = timm.create_model(name, pretrained=download, num_classes=0, **size)
+    try:
+        network = timm.create_model(name, pretrained=download, num_classes=0, **size, **options)
+    except TypeError as error:
+        if "drop_path_rate" not in str(error):
+            raise
+        return _from_timm(name, image_size, download, {})
     return network, network.pretrained_cfg
 
 
-def _from_torchvision(name: str, image_size: int | None, download: bool) -> tuple[nn.Module, dict[str, Any]]:
+def _from_torchvision(name: str, download: bool) -> tuple[nn.Module, dict[str, Any]]:
     from torchvision import models
 
     plain = {"aux_logits": False, "init_weights": False, "dropout": 0.0} if name == "googlenet" else {}

@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 
 from torch import nn
 
-from drsweep.models.backbone import OnBackbone
 from drsweep.models.base import Classifier, Task
+from drsweep.models.on_backbone import OnBackbone
 from drsweep.options import option, register
 
 

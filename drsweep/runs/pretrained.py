@@ -1,19 +1,24 @@
 """Pretrained weights go into the store once, so that workers need no internet.
 
-`pretrained/DIGEST.safetensors` holds a backbone's weights and input normalisation. A small record leads
-there from the backbone's name, or from the content of the user's file.
+`pretrained/DIGEST.safetensors` holds a backbone's weights, input normalisation and pooling. A small record
+leads there from the name of the backbone or repository, or from the content of the user's file.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from torch import Tensor
 
 from drsweep.cache import Content, cached_file, entry_path
 from drsweep.digest import digest
 from drsweep.errors import InputError
 from drsweep.files import expanded
 from drsweep.models.base import Model, Pretrained
-from drsweep.models.libraries import Headless, Misfit
+from drsweep.models.conversion import convert
+from drsweep.models.libraries import Headless
+from drsweep.models.weights_file import configs_beside
+from drsweep.runs.model_hub import SCHEME, fetch_weights, first_line
 from drsweep.store import MissingKey, Store, StoreError
 from drsweep.store.integrity import is_whole
 from drsweep.store.keys import pretrained_key, weights_origin_key
@@ -28,19 +33,23 @@ class WeightsOrigin(Record):
     """The digest of their content."""
 
 
-def store_pretrained(model: Model, store: Store, relative_to: Path) -> str | None:
+def store_pretrained(
+    model: Model, store: Store, relative_to: Path, note: Callable[[str], None] = lambda text: None
+) -> str | None:
     """The digest of the model's pretrained weights, which are then in the store. None if it has none."""
     if (source := model.pretrained_weights()) is None:
         return None
     file = _file_of(source, relative_to)
     key = _origin_key(source, file)
-    known = WeightsOrigin.find(store, key)
-    if known and is_whole(store, pretrained_key(known.weights)):
-        return known.weights
-    content = _converted(source, file) if file else _downloaded(source)
-    origin = WeightsOrigin(library=source.library, backbone=source.backbone, weights=_digest_of(content))
-    store.write(pretrained_key(origin.weights), content)
-    origin.write(store, key)
+    origin = WeightsOrigin.find(store, key)
+    if not (origin and is_whole(store, pretrained_key(origin.weights))):
+        state, notes = _converted(source, file) if source.file else (_downloaded(source), [])
+        content = encode_weights(state)
+        origin = WeightsOrigin(library=source.library, backbone=source.backbone, weights=_digest_of(content))
+        store.write(pretrained_key(origin.weights), content)
+        origin.write(store, key)
+        for text in notes:
+            note(text)
     return origin.weights
 
 
@@ -51,7 +60,7 @@ def stored_pretrained(model: Model, store: Store, relative_to: Path) -> str | No
     file = _file_of(source, relative_to)
     if known := WeightsOrigin.find(store, _origin_key(source, file)):
         return known.weights
-    return _digest_of(_converted(source, file)) if file else None
+    return _digest_of(encode_weights(_converted(source, file)[0])) if file else None
 
 
 def local_pretrained(store: Store, digest: str) -> Path:
@@ -71,47 +80,44 @@ def _read_checked(store: Store, digest: str) -> Iterator[bytes]:
 
 
 def _file_of(source: Pretrained, relative_to: Path) -> Path | None:
-    if source.file is None:
+    """The user's file, unless the weights are on a model hub."""
+    if source.file is None or source.file.startswith(SCHEME):
         return None
     file = relative_to / expanded(source.file)
+    if file.is_dir():
+        raise InputError(
+            f"model.weights: {file} is a folder. Name the file in it, such as model.safetensors."
+        )
     if not file.is_file():
         raise InputError(
-            f"model.weights: there is no file {file}. The path starts at the sweep file's folder."
+            f"model.weights: there is no file {file}. The path starts at the sweep file's folder. "
+            f"A model hub's repository is written as {SCHEME}OWNER/NAME."
         )
     return file
 
 
-def _downloaded(source: Pretrained) -> bytes:
+def _downloaded(source: Pretrained) -> dict[str, Tensor]:
     try:
-        backbone = Headless(source, download=True)
+        return Headless(source, download=True).state_dict()
     except Exception as error:  # the hub's clients raise many kinds
         raise InputError(
-            f'The pretrained weights of "{source.backbone}" cannot be fetched: {_first_line(error)}\n'
+            f'The pretrained weights of "{source.backbone}" cannot be fetched: {first_line(error)}\n'
             "Launch once from a machine with internet, name a file with `weights:`, "
             "or set `pretrained: false`."
         ) from None
-    return encode_weights(backbone.state_dict())
 
 
-def _converted(source: Pretrained, file: Path) -> bytes:
-    backbone = Headless(source)
-    try:
-        backbone.load_file(file)
-    except Exception as error:  # so do the readers of a file that may hold anything
-        cause = error if isinstance(error, Misfit) else "it is not a file of plain tensors"
-        raise InputError(
-            f'model.weights: {file} does not fit backbone "{source.backbone}": {cause}. '
-            f"Give the state dict of that {source.library} model, as .safetensors or from torch.save."
-        ) from None
-    return encode_weights(backbone.state_dict())
+def _converted(source: Pretrained, file: Path | None) -> tuple[dict[str, Tensor], list[str]]:
+    return convert(source, *((file, configs_beside(file)) if file else fetch_weights(str(source.file))))
 
 
 def _origin_key(source: Pretrained, file: Path | None) -> str:
     try:
-        content = _checksum(file) if file else None
+        content = [_checksum(each) for each in (file, *configs_beside(file))] if file else source.file
     except OSError as error:
-        raise InputError(f"model.weights: {file} cannot be read: {error.strerror}.") from None
-    return weights_origin_key(digest([source.library, source.backbone, content]))
+        raise InputError(f"model.weights: {error.filename} cannot be read: {error.strerror}.") from None
+    # Version 0.1.0 had a bare checksum here. Its records hold a guessed normalisation, and are not found.
+    return weights_origin_key(digest([source.library, source.backbone, content, *sorted(source.settled)]))
 
 
 def _digest_of(content: bytes) -> str:
@@ -121,7 +127,3 @@ def _digest_of(content: bytes) -> str:
 def _checksum(file: Path) -> str:
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

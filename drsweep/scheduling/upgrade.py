@@ -19,6 +19,7 @@ _FAULTY = "0.1.0"
 _REGRESSION = "their thresholds were fitted on the photos that then scored them"
 _BATCH_NORM = "their batch norm depended on the number of workers"
 _FEATURES = "their frozen features may have come from another backbone, through a plug-in"
+_ONE_PLACE = "their head read PiT's class token in place of its map"
 _PRUNING = "they were pruned inside their warm-up, or against trials with another schedule"
 _MOST_LISTED = 12
 
@@ -33,6 +34,10 @@ class RunUpgrade:
         """Why this run cannot stand for its config, though today's run of it would have the same id."""
         if run.provenance.get("drsweep") != _FAULTY:
             return None
+        if run.config["model"]["name"] != "timm" and run.config["model"].get("backbone", "").startswith(
+            "pit_"
+        ):
+            return _ONE_PLACE
         is_frozen = run.config["model"].get("frozen", False)
         if self._depended_on_workers(run) and self._trains_batch_norm(run, is_frozen):
             return _BATCH_NORM
@@ -60,7 +65,7 @@ class RunUpgrade:
             f"They are trained again, and the tables of {revision} stay as they are."
             for reason, runs in touched.items()
             for ids in [[run for each in runs.values() for run in each]]
-        ]
+        ] + _guessed_normalisation(revision, trials)
 
     def _reason_for(self, run: RunRecord) -> str | None:
         """Like `fault_in`, but also for the faults whose mending gave runs new ids."""
@@ -98,6 +103,19 @@ class RunUpgrade:
             and plugin.by_text
             and any(word in text for text in plugin.files.values() for word in ("backbone", "frozen"))
         }
+
+
+def _guessed_normalisation(revision: Revision, trials: list[Trial]) -> list[str]:
+    """These runs keep their ids, which today's runs share only if the guess was right."""
+    numbers = [
+        trial.number for trial in trials if trial.drsweep == _FAULTY and trial.config["model"].get("weights")
+    ]
+    sentence = (
+        f"Version {_FAULTY} gave the weights files of {revision} the normalisation and pooling of the "
+        f"backbone's name: {'trial' if len(numbers) == 1 else 'trials'} {_listed(numbers)}. Their runs are "
+        f"reused only where mean, std and pool now say the same. The tables of {revision} stay as they are."
+    )
+    return [sentence] if numbers else []
 
 
 def wrongly_pruned(trials: list[Trial]) -> list[Trial]:

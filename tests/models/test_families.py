@@ -60,8 +60,9 @@ SWITCHES = {
     "mlp": {"depth": [2], "width": [16], "activation": ["tanh"]},
     "rbf_svm": {"gamma": [1], "features": [128]},
 }
-# These act through stored weights or the loop. See test_pretrained.py and test_loop.py.
+# These act through stored weights or the loop. See test_pretrained.py and test_backbones.py.
 TESTED_ELSEWHERE = {"pretrained", "weights", "frozen", "head_lr"}
+TESTED_ELSEWHERE |= {"mean", "std", "pool", "unfreeze", "lora", "drop_path"}
 
 
 def forward_and_backward(options, side=32):

@@ -60,6 +60,7 @@ class Own(Schedule):
         return 1.0
 """
 MODEL = {"name": "own", "backbone": "test_resnet", "weights": "weights.safetensors", "frozen": True}
+MODEL |= {"mean": 0.5, "std": 0.5}
 PHOTOS = 24
 
 

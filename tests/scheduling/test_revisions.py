@@ -32,7 +32,8 @@ def test_swapped_weights_files_swap_the_rows_in_a_new_revision(begin, store, tmp
         torch.manual_seed(seed)
         torch.save(timm.create_model("test_resnet").state_dict(), tmp_path / f"{name}.pth")
     variants = {name: {"model.pretrained": True, "model.weights": f"{name}.pth"} for name in "ab"}
-    sweep = {"strategy": "ablation", "variants": variants}, {"epochs": 1, "model": RESNET}
+    model = RESNET | {"mean": 0.5, "std": 0.5}
+    sweep = {"strategy": "ablation", "variants": variants}, {"epochs": 1, "model": model}
     first = begin(*sweep).run()
     before, revision = runs_by_label(first), first.coordinator.revision
     if not knows_its_rows:
