@@ -78,7 +78,7 @@ class Backbone(Headless):
         return backbone_depths(self.network, self._try_one_photo)
 
     def train_only(self, blocks: int | None, lora: int | None) -> None:
-        """Fixes all but the last blocks, batch norm's statistics included. With `lora` only adapters train."""
+        """Fixes all but the last blocks, with batch norm's statistics. With `lora` only adapters train."""
         depths = self.depths()
         count = max(depths.values()) - 1
         if blocks and blocks > count:
@@ -118,20 +118,24 @@ class Backbone(Headless):
             made_for = getattr(self.network, "pretrained_cfg", {}).get("input_size", [self._side])[-1]
             if made_for != self._side:
                 advice = f'Backbone "{self._name}" was made for {made_for} px: try that image_size.'
-                error.args = (f"{str(error).rstrip('.')}. {advice}",)
+                error.args = (f"{str(error).rstrip('.') or 'it cannot run at this size'}. {advice}",)
             raise
         if reads_map:
-            weights = list(self.network.parameters())
-            gradients = torch.autograd.grad(features, weights, torch.ones_like(features), allow_unused=True)
-            unused = {weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is None}
-            for name, layer in list(self.network.named_children()):
-                if (own := set(layer.parameters())) and own <= unused:
-                    self._trimmed[name] = layer
-                    self.network.set_submodule(name, nn.Identity())
-            for weight in unused:
-                weight.requires_grad_(False)
+            self._trim(features)
         self.train()
         return int(features.shape[1])
+
+    def _trim(self, features: Tensor) -> None:
+        weights = [weight for weight in self.network.parameters() if weight.requires_grad]
+        gradients = torch.autograd.grad(features, weights, torch.ones_like(features), allow_unused=True)
+        unused = {weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is None}
+        for weight in unused:
+            weight.requires_grad_(False)
+        for name, layer in list(self.network.named_children()):
+            may_be_iterated = self._read is last_stage and isinstance(layer, nn.ModuleList)
+            if (own := set(layer.parameters())) and own <= unused and not may_be_iterated:
+                self._trimmed[name] = layer
+                self.network.set_submodule(name, nn.Identity())
 
     def _given_normalisation(self, prefix: str) -> dict[str, Tensor]:
         return {

@@ -1,12 +1,26 @@
 """What the training loop asks of a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from drsweep.options import Component
+
+
+class Examples(NamedTuple):
+    """A run's training photos, for a model that is fitted to them as it is built."""
+
+    images: NDArray[np.uint8]
+    """All of the split, N×H×W×3. It may be a memory map."""
+    rows: NDArray[np.int64]
+    """Those that this run may learn from."""
+    labels: NDArray[np.int64]
+    weights: NDArray[np.float64]
+    """How much each of `rows` counts in an epoch, by `class_weights` and `oversample`."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +32,8 @@ class Task:
     image_size: int
     pretrained: Path | None = None
     """The weights that `Model.pretrained_weights` asked for. None where saved weights will be loaded."""
+    examples: Examples | None = field(default=None, compare=False, repr=False)
+    """Like `pretrained`, None where saved weights will be loaded."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +53,8 @@ class Model(Component, kind="model"):
 
     only_loss: ClassVar[str | None] = None
     """The loss that makes the model what its name says, if there is one."""
+    holds_photos: ClassVar[bool] = False
+    """Whether training photos can be read from its weights, which must then stay in the store."""
 
     def build(self, task: Task) -> nn.Module:
         """A network from photos (N×3×H×W, RGB in 0 to 1) to N×outputs logits."""

@@ -67,10 +67,10 @@ def named(names: list[str]) -> str:
 
 
 def _prefixes(tensors: Mapping[str, Tensor], wanted: int) -> list[str]:
-    """Each start of a name that enough tensors share, the longest first."""
+    """Each start of a name that enough tensors share, the shortest first."""
     counts = Counter(name[: dot.end()] for name in tensors for dot in re.finditer(r"\.", name))
     shared = [prefix for prefix, count in counts.items() if count >= wanted / 2]
-    return sorted([*shared, ""], key=lambda prefix: (not _PREFERRED.search(prefix), -prefix.count(".")))
+    return sorted([*shared, ""], key=lambda prefix: (not _PREFERRED.search(prefix), prefix.count(".")))
 
 
 def _translations(state: State, network: nn.Module) -> Iterator[State]:

@@ -44,8 +44,8 @@ def test_a_transformer_gives_a_map_of_its_patches(backbone, side):
 
 
 def test_a_backbone_without_a_map_or_at_a_wrong_size_is_refused_in_plain_words():
-    with pytest.raises(ValueError, match='backbone "crossvit_tiny_240" gives no map of features'):
-        built("crossvit_tiny_240", "csra", side=240)
+    with pytest.raises(ValueError, match='backbone "googlenet" gives no map of features'):
+        built("googlenet", "torchvision", pool="max")
     with pytest.raises(RuntimeError, match="was made for 240 px"):
         built("crossvit_tiny_240", side=224)
 
