@@ -170,7 +170,7 @@ def _as_json(value: object, for_identity: bool) -> Any:
         written["name"] = value.name
         if for_identity:
             written["version"] = value.version
-    restated = value.restated_defaults() if for_identity and isinstance(value, Component) else set()
+    restated: set[str] = value.restated_defaults() if for_identity and isinstance(value, Component) else set()
     for field in dataclasses.fields(value):
         item = getattr(value, field.name)
         if for_identity and (field.name in restated or not field.metadata.get("in_identity", True)):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from timm.layers import ConvNormAct
+from timm.layers.conv_bn_act import ConvNormAct
 from timm.models import build_model_with_cfg, generate_default_cfgs, register_model
 from timm.models.nasnet import CellStem0, CellStem1, FirstCell, NormalCell, ReductionCell0
 from torch import Tensor, nn

@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 import torch
-from timm.layers import ConvNormAct, SEModule
+from timm.layers.conv_bn_act import ConvNormAct
+from timm.layers.squeeze_excite import SEModule
 from timm.models import build_model_with_cfg, generate_default_cfgs, register_model
 from torch import Tensor, nn
 
