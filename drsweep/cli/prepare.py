@@ -1,5 +1,6 @@
 """`drsweep prepare`."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,12 +32,13 @@ def prepare(
     Example: drsweep prepare merged --data ~/datasets --set only=aptos,idrid
     """
     from drsweep.commands.prepare import Prepared, prepare
+    from drsweep.config.hub_file import locate_hub
 
     result = prepare(hub, store=store, data=data, address=address, set=overrides, dry_run=dry_run)
-    if isinstance(result, Prepared):
-        typer.echo(_built(result))
-    elif result:
-        typer.echo(_planned(result))
+    if result:
+        text = _built(result) if isinstance(result, Prepared) else _planned(result)
+        # Below an inferred hub file it is a comment, so that the whole output can be saved as that file.
+        typer.echo(textwrap.indent(text, "# ") if isinstance(locate_hub(hub), str) else text)
 
 
 def _built(prepared: "Prepared") -> str:

@@ -40,7 +40,7 @@ def prepare(
     """Build a hub: deduplicate, split, preprocess and augment its photos.
 
     Args:
-        hub: A hub file, a bundled one's name, or a folder of photos.
+        hub: A hub file, a bundled one's name, or a folder of photos, whose inferred file is printed.
         store: The folder or s3:// prefix that holds results.
         data: The folder or s3:// prefix that holds the datasets.
         address: A Ray cluster, or `inline` for this process.
@@ -54,7 +54,7 @@ def prepare(
         context = context_of(store, data, address, progress)
         file = open_hub(os.fspath(hub), overrides=assignments(set), store=context.store)
         if file.inferred:
-            progress.note(file.inferred)
+            print(file.inferred, end="", flush=True)  # before a long build, which it may show to be wrong
         if file.record:
             note_cautions(file.record, progress)
         elif not dry_run:

@@ -113,14 +113,14 @@ def _confirmed_pairs(records: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
         is_open = may_be_copy or eyes.root(first) != eyes.root(second)
         if not is_open or min(failures[first], failures[second]) >= _MAX_FAILURES:
             continue
-        found = agreement(one, other, best_flip_or_turn(one, other))
-        if may_be_copy and _reaches(found, _SAME_PHOTO):
+        is_one_eye = _reaches(_agreement_in_place(one, other), _SAME_EYE)
+        if is_one_eye:
+            eyes.join(first, second)
+        if is_one_eye and may_be_copy and _is_copy(one, other):
             photos.join(first, second)
             copy_pairs.add((first, second))
         else:
             failures.update((first, second))
-        if _reaches(found, _SAME_EYE):
-            eyes.join(first, second)
     failures.clear()
     for first, second in pairs_by_keypoints(records["keypoints"]):
         if eyes.root(first) != eyes.root(second) and min(failures[first], failures[second]) < _MAX_FAILURES:
@@ -147,8 +147,13 @@ def _show_one_eye(first: np.void, second: np.void) -> bool:
 
 
 def _is_copy(first: np.void, second: np.void) -> bool:
-    found = agreement(first, second, best_flip_or_turn(first, second))
-    return _same_colour(first, second) and _reaches(found, _SAME_PHOTO)
+    """Whether they are one photo. Either may be laid over the other, as resampling a noisy one blurs it."""
+    both_ways = (_agreement_in_place(*pair) for pair in ((first, second), (second, first)))
+    return _same_colour(first, second) and any(_reaches(found, _SAME_PHOTO) for found in both_ways)
+
+
+def _agreement_in_place(first: np.void, second: np.void) -> Agreement:
+    return agreement(first, second, best_flip_or_turn(first, second))
 
 
 def _same_colour(first: np.void, second: np.void) -> bool:

@@ -98,7 +98,7 @@ def test_none_is_said_only_of_what_was_checked():
     for key in ("duplicates", "look_alikes", "leaks.photos", "leaks.look_alikes", "leaks.patients"):
         assert "cannot tell" in partly[key]
         assert "1 of 2 photos" in partly[key]
-    by_checksum = said(first, second, compares_pixels=False)
+    by_checksum = said(first._replace(signature=b""), second._replace(signature=b""))
     assert by_checksum["duplicates"].startswith("no identical files (cannot tell")
     assert by_checksum["leaks.look_alikes"].startswith("cannot tell")
     assert said(first, second._replace(rows=TRAIN))["leaks.photos"].startswith("cannot tell")

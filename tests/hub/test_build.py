@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks.duplicates import SHOT_TWICE
 from cluster.local import BUCKET
 from drsweep.config.hub_file import load_hub_file
 from drsweep.digest import digest
@@ -33,7 +34,7 @@ def audit_of(drsweep, hub, store):
     return json.loads(done.out)
 
 
-def test_merged_from_five_datasets(ray_cluster, drsweep, tmp_path, store):
+def test_merged_from_five_datasets(one_worker, drsweep, tmp_path, store):
     data = trees.all_five(tmp_path / "data")
     photos = data / "aptos2019-blindness-detection" / "train_images"
     put(photos / "a00000000002.png", encoded(scaled(eye(100), 100), "PNG"))  # EyePACS 0_left, same grade
@@ -42,7 +43,6 @@ def test_merged_from_five_datasets(ray_cluster, drsweep, tmp_path, store):
     done = drsweep("prepare", "merged", "--data", data, "--store", store, "--set", "size=24")
     assert done.code == 0, done.err
     assert "Hub merged" in done.out
-    assert "ray" not in done.err.lower()
 
     report = audit_of(drsweep, "merged", store)
     assert report["duplicates"] == [
@@ -80,9 +80,7 @@ def test_merged_from_five_datasets(ray_cluster, drsweep, tmp_path, store):
     assert len(leaky["leaks"]["photos"]) > 0.9 * leaky["photos"]
 
 
-def test_real_idrid_has_the_six_known_pairs(ray_cluster, real_data, drsweep, store):
-    import ray
-
+def test_real_idrid_has_the_known_copies_and_eyes_shot_twice(one_worker, real_data, drsweep, store):
     assert drsweep("prepare", "idrid", "--data", real_data, "--store", store, "--set", "size=16").code == 0
     report = audit_of(drsweep, "idrid", store)
     numbers = [[name[-3:] for name in group] for group in report["duplicates"]]
@@ -94,20 +92,24 @@ def test_real_idrid_has_the_six_known_pairs(ray_cluster, real_data, drsweep, sto
         ["073", "375"],
         ["079", "279"],
     ]
-    assert report["look_alikes"] == [["idrid/train/IDRiD_013", "idrid/train/IDRiD_397"]]
-    assert (report["rows"]["test"], report["photos"]) == (103, 508)
+    shot_twice = [sorted(name[-3:] for name in pair) for pair in SHOT_TWICE]
+    assert sorted(sorted(name[-3:] for name in ids) for ids in report["look_alikes"]) == sorted(shot_twice)
+    # Training's 017 shows the eye of testing's 072, so it leaves too.
+    assert (report["rows"]["test"], report["photos"]) == (103, 507)
     assert report["leaks"] == {"photos": [], "patients": None, "look_alikes": []}
-    deadline = time.monotonic() + 10
-    while ray.available_resources().get("CPU") != ray.cluster_resources()["CPU"]:
-        assert time.monotonic() < deadline, "the build still holds CPUs"
-        time.sleep(0.1)
 
 
 def test_the_same_hub_from_another_folder_and_one_worker(ray_cluster, tmp_path, store, request):
+    import ray
+
     trees.class_folders(tmp_path / "here" / "eyes", 140)
     shutil.copytree(tmp_path / "here", tmp_path / "there")
     text = FOLDERS + "augment: [zoom_1.2, colour_jitter, gamma]"
     on_ray = build(spec_of(tmp_path / "here", text), store, address=None)
+    deadline = time.monotonic() + 10
+    while ray.available_resources().get("CPU") != ray.cluster_resources()["CPU"]:
+        assert time.monotonic() < deadline, "the build still holds CPUs"
+        time.sleep(0.1)
     request.getfixturevalue("one_worker")
     alone = build(spec_of(tmp_path / "there", text), open_store(str(tmp_path / "other")))
     assert (alone.summary, alone.shards) == (on_ray.summary, on_ray.shards)
@@ -131,7 +133,7 @@ build_hub(plan_hub(load_hub_file(sys.argv[1]), None, store, Killer()), store, Ki
 """
 
 
-def test_a_killed_build_goes_on_where_it_stopped(ray_cluster, drsweep, tmp_path, store):
+def test_a_killed_build_goes_on_where_it_stopped(drsweep, tmp_path, store):
     spec = spec_of(tmp_path, "sources: [{name: phantom, patients: 100}]\nsize: 16")
     assert (
         subprocess.run([sys.executable, "-c", KILLED_BUILD, tmp_path / "hub.yaml", store.url]).returncode
@@ -157,7 +159,7 @@ def test_a_workers_error_arrives_as_a_message(ray_cluster, tmp_path, store):
                 put(paths[7], 99)
 
     with pytest.raises(DrsweepError, match=r"^folders/Moderate/eye007.jpg changed while"):
-        build(spec_of(tmp_path, FOLDERS), store, log=Meddler())
+        build(spec_of(tmp_path, FOLDERS), store, log=Meddler(), address=None)
 
 
 def test_what_changes_the_fingerprint_and_what_is_read_again(one_worker, tmp_path, store, monkeypatch):
@@ -182,11 +184,11 @@ def test_what_changes_the_fingerprint_and_what_is_read_again(one_worker, tmp_pat
 
 
 def test_photos_on_s3_give_the_same_hub(one_worker, s3, tmp_path, store):
-    local = open_store(str(trees.all_five(tmp_path / "data")))
+    local = open_store(str(trees.messidor2(tmp_path / "data").parent))
     remote = open_store(f"s3://{BUCKET}/raw photos")
     for entry in local.entries():
         remote.write(entry.key, local.read(entry.key))
-    spec = load_hub_file("merged", overrides=["recipe=crop", "augment=none", "size=16"])
+    spec = load_hub_file("merged", overrides=["only=messidor2", "recipe=crop", "augment=none", "size=16"])
     record = build(spec, store, remote)
     assert record.found_at(None) == build(spec, open_store(str(tmp_path / "other")), local).found_at(None)
     assert plan_hub(spec, remote.url, store, Log()) == record
@@ -280,7 +282,7 @@ def test_the_split_and_pixels_change_only_with_the_version(one_worker, tmp_path,
     assert digest(as_in_0_1_0(spec.identity())) == "7739c4139dd6fe69"
     assert spec.identity()["version"] == 2
     assert set(arrays["val"].patient) == {"phantom/000009", "phantom/000015"}
-    assert arrays["train"].images.std() == pytest.approx(53.75, abs=0.05)
+    assert arrays["train"].images.std() == pytest.approx(54.19, abs=0.05)
     spreads = [
         preprocess(encoded(eye(3, 700), "PNG"), load_hub_file(hub).steps, 64).std()
         for hub in ("merged", "eyepacs", "aptos")

@@ -11,6 +11,7 @@ from drsweep.config.hub_file import load_hub_file, open_hub
 from drsweep.config.shareable import packed_for_job, shareable_command, shareable_document
 from drsweep.config.sweep import Request, load_sweep
 from drsweep.errors import InputError
+from drsweep.hub.imaging.pixels import scaled
 from drsweep.hub.plan import plan_hub
 from drsweep.progress import Progress
 from drsweep.store.evaluations import evaluations_of
@@ -71,7 +72,7 @@ def test_the_printed_file_gives_the_same_hub(tmp_path, store, make, sources, pho
     make(folder := tmp_path / "眼底 photos: #1")
     file = open_hub(str(folder))
     assert [source.name for source in file.spec.sources] == sources
-    assert (file.spec.classes, file.spec.size) == (DR_GRADES, 96)
+    assert (file.spec.classes, file.spec.size) == (DR_GRADES, max(eye(0).shape))
     plan = plan_hub(file.spec, None, store, Progress())
     assert (len(plan.photos), sum(plan.counts["test"])) == (photos, test_photos)
     saved = load_hub_file(str(put(tmp_path / "elsewhere" / "saved.yaml", file.inferred)))
@@ -128,7 +129,7 @@ def test_a_table_in_the_layout_of_aptos_keeps_its_patients(tmp_path, store):
 )
 def test_the_stored_size_follows_the_sweep_and_the_photos(tmp_path, side, image_sizes, stored):
     for grade in (0, 4):
-        put(tmp_path / "eyes" / str(grade) / "a.jpg", encoded(eye(0, side)))
+        put(tmp_path / "eyes" / str(grade) / "a.jpg", encoded(scaled(eye(0), side)))
     path = put(
         tmp_path / "s.yaml", f"hub: eyes\nsearch: {{strategy: grid, axes: {{image_size: {image_sizes}}}}}"
     )
@@ -153,7 +154,7 @@ def prepared(tmp_path, drsweep, store, monkeypatch):
     monkeypatch.setenv("DRSWEEP_STORE", str(store))
     done = drsweep("prepare", in_folders(tmp_path / "my eyes", "01234", 4))
     assert done.code == 0, done.err
-    assert "\nname: my-eyes\n" in done.out
+    assert load_hub_file(str(put(tmp_path / "printed.yaml", done.out))).name == "my-eyes"
     return re.search(r"Hub my-eyes \((\w+)\)", done.out)[1]
 
 

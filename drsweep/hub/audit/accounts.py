@@ -23,8 +23,6 @@ class Audit:
     """None for a user's folder."""
     classes: Sequence[str]
     lines: Sequence[Line]
-    compares_pixels: bool = True
-    """False under `dedupe: identical`, where only checksums were compared."""
     is_outdated: bool = False
     """Whether its copies are those that version 0.1.0 found, which knew no versions and few turned copies."""
     remarks: Sequence[str] = ()
@@ -73,8 +71,7 @@ class Audit:
             ],
             "leaks": leaks | ({} if knows_patients else {"patients": None}),
             "photos_without_patient": sum(not line.patient for line in held),
-            "photos_not_compared": sum(not (self.compares_pixels and line.signature) for line in held),
-            "compares_pixels": self.compares_pixels,
+            "photos_not_compared": sum(not line.signature for line in held),
             "is_outdated": self.is_outdated,
             "validation_photos": sum("val" in line.splits for line in held),
             "validation_photos_in_training": self._seen_in_training("val"),
@@ -142,7 +139,6 @@ def audit_hub(store: Store, record: HubRecord) -> Audit:
         hub,
         hub.classes.names,
         read_ledger(store, hub.fingerprint),
-        compares_pixels=record.spec.get("dedupe") != "identical",
         is_outdated=bool(remarks),
         remarks=remarks,
     )

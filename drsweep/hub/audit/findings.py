@@ -20,10 +20,7 @@ def verdicts(report: Json) -> dict[str, Verdict]:
     reasons = Counter(item["reason"].partition(":")[0] for item in report["rejected"])
     rejected = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.most_common())
     by_checksum = report["photos_not_compared"]
-    why = (
-        "are too small or plain to compare" if report["compares_pixels"] else "are under `dedupe: identical`"
-    )
-    no_pixels = f"{by_checksum:,} of {photos:,} photos {why}" if by_checksum else ""
+    no_pixels = f"{by_checksum:,} of {photos:,} photos are too small or plain to compare" * bool(by_checksum)
     if report["is_outdated"]:
         by_checksum, no_pixels = photos, "only the older checks of version 0.1.0 were made"
     unknown = report["photos_without_patient"]

@@ -89,6 +89,8 @@ def _as_rgb(image: Image.Image) -> Pixels:
 
 
 def check_not_black(pixels: Pixels) -> None:
+    if np.mean(brightness(pixels[::8, ::8]) > 4 * _BLACK) > 0.25:  # which spares most photos the scaling
+        return
     # Some cameras burn a date or a name into a corner of an otherwise black frame.
     if np.mean(brightness(shrunk(pixels, _MASK_SIDE)) > _BLACK) < 0.02:
         raise BadPhoto("all black")
