@@ -2,8 +2,8 @@
 
     python -m benchmarks.hub_build DATA_FOLDER OTHER_CHECKOUT [--photos 150]
 
-The photos are IDRiD's, scaled to 4288×2848 if they are smaller. `crop` is the quickest recipe, so it shows the
-cost of finding copies at its largest. Memory is measured as in `hub_scale`.
+The photos are IDRiD's, scaled to 4288×2848 if they are smaller. `crop` is the quickest recipe, so it shows
+the cost of finding copies at its largest. Memory is measured as in `hub_scale`.
 """
 
 import argparse
