@@ -15,7 +15,8 @@ from drsweep.hub.audit.accounts import audit_hub
 from drsweep.hub.audit.findings import audit_cautions
 from drsweep.hub.audit.folder import FolderContents, audit_folder, list_folder
 from drsweep.hub.photos import Photo
-from drsweep.hub.plan import plan_hub, read_sources, remembered_hub
+from drsweep.hub.plan import plan_hub, read_sources
+from drsweep.hub.recall import remembered_hub
 from drsweep.hub.spec import HubSpec
 from drsweep.options import Json
 from drsweep.outputs import check_output, output_file
@@ -82,7 +83,6 @@ def audit(
 
 
 def _subject(reference: str, store: Store, data: str | None) -> HubRecord | FolderContents:
-
     not_built = InputError(f"{reference} has not been built in {store}. Run: drsweep prepare {reference}")
     if expanded(reference).is_file():
         if record := remembered_hub(load_hub_file(reference), store, data):
@@ -104,7 +104,6 @@ def _subject(reference: str, store: Store, data: str | None) -> HubRecord | Fold
 
 def _prepared_from(url: str, store: Store) -> HubRecord | None:
     """A folder with no split of its own has the split that `prepare` gave its present photos."""
-
     try:
         found = plan_hub(load_hub_file(url), None, store, Progress())
     except InputError:  # then no hub can have been prepared from the folder alone
@@ -114,7 +113,6 @@ def _prepared_from(url: str, store: Store) -> HubRecord | None:
 
 def _raw_photos(record: HubRecord, context: Context) -> list[Photo]:
     """Those of the hub's photos that are still at hand. The page says which are not."""
-
     try:
         return read_sources(parse(HubSpec, record.spec), context.data, Progress())
     except DrsweepError as error:

@@ -19,7 +19,7 @@ from drsweep.config.sweep import Request, Sweep, load_sweep
 from drsweep.console import TerminalProgress
 from drsweep.errors import DrsweepError, InputError
 from drsweep.hub.load import require_shards
-from drsweep.hub.plan import mark_as_latest
+from drsweep.hub.recall import mark_as_latest
 from drsweep.results.exports import render
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.build import build_leaderboard

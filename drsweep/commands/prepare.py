@@ -11,7 +11,8 @@ from drsweep.config.hub_file import HubFile, open_hub
 from drsweep.console import TerminalProgress
 from drsweep.errors import InputError
 from drsweep.hub.build.stages import run_stages
-from drsweep.hub.plan import HubPlan, MissingDatasets, mark_as_latest, note_cautions, plan_hub
+from drsweep.hub.plan import HubPlan, MissingDatasets, note_cautions, plan_hub
+from drsweep.hub.recall import mark_as_latest
 from drsweep.plugins.hubs import carrying_plugins
 from drsweep.store.hubs import HubRecord, HubSummary
 from drsweep.store.records import Part

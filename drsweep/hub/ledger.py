@@ -1,13 +1,13 @@
 """What became of every photo of a hub's sources. It is stored with the hub, and read by `audit`."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from drsweep.hub import parquet
-from drsweep.hub.matching import Matches, linked
+from drsweep.hub.matching import Matches, grouped, linked
 from drsweep.hub.photos import SPLITS, Photo, Rejected, Side
 from drsweep.hub.selection import UNDERSAMPLED, Selection, arrange
 from drsweep.hub.sources import Phantom, Source
@@ -93,12 +93,8 @@ def with_matches(lines: Mapping[str, Line], matches: Matches) -> list[Line]:
 
 
 def matches_in(lines: Sequence[Line]) -> Matches:
-    copies, look_alikes = defaultdict(list), defaultdict(list)
-    for line in lines:
-        if line.copy_group:
-            copies[line.copy_group].append(line.id)
-        if line.look_alike_group:
-            look_alikes[line.look_alike_group].append(line.id)
+    copies = grouped((line.copy_group, line.id) for line in lines)
+    look_alikes = grouped((line.look_alike_group, line.id) for line in lines)
     return Matches(list(copies.values()), list(look_alikes.values()))
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _FORMAT_1_ON_BLACK, _FORMAT_1_OTHERWISE = 0.85, 0.97
 _MAX_FAILURES = 12
 """A photo whose likeliest partners have all been refused is compared no further, which bounds the cost."""
 
+T = TypeVar("T")
 Pairs = list[tuple[int, int]]
 Dedupe = Literal["similar", "identical"]
 
@@ -42,9 +43,7 @@ class Matches(NamedTuple):
 
 def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matches:
     """Under `identical`, only identical files are copies, and all other matches are look-alikes."""
-    by_content = defaultdict(list)
-    for photo_id in sorted(marks):
-        by_content[marks[photo_id].sha256].append(photo_id)
+    by_content = grouped((marks[name].sha256, name) for name in sorted(marks))
     same_photo = [ids for ids in by_content.values() if len(ids) > 1]
     # One file may come with a signature of each format, from two ledgers.
     signed = {(marks[name].sha256, len(marks[name].signature)): name for name in sorted(marks, reverse=True)}
@@ -65,6 +64,15 @@ def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matc
     known = set(map(tuple, copies))
     eyes = _groups(same_photo + [[names[first], names[second]] for first, second in eye_pairs])
     return Matches(copies, [ids for ids in eyes if tuple(ids) not in known])
+
+
+def grouped(pairs: Iterable[tuple[str | None, T]]) -> dict[str, list[T]]:
+    """Collect the items by the name that each comes after. Those with no name are left out."""
+    groups = defaultdict(list)
+    for name, item in pairs:
+        if name:
+            groups[name].append(item)
+    return groups
 
 
 def linked(links: Iterable[Sequence[str]]) -> dict[str, str]:
@@ -92,10 +100,7 @@ class _DisjointSets:
 
 
 def _groups(links: Iterable[Sequence[str]]) -> list[list[str]]:
-    groups = defaultdict(list)
-    for name, first in sorted(linked(links).items()):
-        groups[first].append(name)
-    return list(groups.values())
+    return list(grouped((first, name) for name, first in sorted(linked(links).items())).values())
 
 
 def _confirmed_pairs(records: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:

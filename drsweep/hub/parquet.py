@@ -8,8 +8,6 @@ import pyarrow.parquet as pq
 from drsweep.options import Json
 from drsweep.store import Damaged
 
-__all__ = ["Damaged", "decode", "encode"]
-
 
 def encode(rows: Sequence[Json]) -> bytes:
     file = pa.BufferOutputStream()

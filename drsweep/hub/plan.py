@@ -11,7 +11,6 @@ from drsweep.hub.photos import Photo, Rejected, source_of
 from drsweep.hub.recall import (
     file_key,
     is_indexed,
-    mark_as_latest,
     provenance_of,
     released_hub,
     remembered_hub,
@@ -23,17 +22,6 @@ from drsweep.hub.spec import HubSpec
 from drsweep.progress import Progress
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, Provenance, SplitName, damaged_files, recall_hub
-
-__all__ = [
-    "HubPlan",
-    "MissingDatasets",
-    "check_losses",
-    "mark_as_latest",
-    "note_cautions",
-    "plan_hub",
-    "read_sources",
-    "remembered_hub",
-]
 
 MAX_LOST = 0.02
 
@@ -110,7 +98,9 @@ def plan_hub(
         note_cautions(stored, progress)
         return stored.found_at(provenance)
     if stored:
-        state = f"in the store, but {_named(damaged)} will be made again" if damaged else _TO_BE_UPDATED
+        state = (
+            f"in the store, but {damage_in_words(damaged)} will be made again" if damaged else _TO_BE_UPDATED
+        )
     elif stored := released_hub(spec, store):
         state = _FAULTY.format("; ".join(stored.faults)) if stored.faults else _FROM_0_1_0
     else:
@@ -187,7 +177,9 @@ def _without_sources(
         f"hand. Using {remembered.summary.fingerprint}, as last built. The sources were not checked again."
     )
     if damaged := damaged_files(store, remembered):
-        progress.note(f"hub {spec.name}: found {_named(damaged)}. It goes on, unless that is needed.")
+        progress.note(
+            f"hub {spec.name}: found {damage_in_words(damaged)}. It goes on, unless that is needed."
+        )
     note_cautions(remembered, progress)
     return remembered
 
@@ -202,7 +194,7 @@ def _outright(spec: HubSpec, remembered: HubRecord | None, store: Store) -> str:
     return f"\n{whose} {fingerprint}{faults}. To use a stored hub as it is, launch with --hub {fingerprint}"
 
 
-def _named(damaged: Sequence[str]) -> str:
+def damage_in_words(damaged: Sequence[str]) -> str:
     return (
         f"a missing or damaged file ({damaged[0]}{f', and {len(damaged) - 1:,} more' * (len(damaged) > 1)})"
     )

@@ -10,7 +10,7 @@ from drsweep.hub.copies.signatures import DECODE_AT_LEAST, signature
 from drsweep.hub.imaging.pixels import check_not_black, decode
 from drsweep.hub.matching import Marks
 from drsweep.hub.photos import BadPhoto, Origin
-from drsweep.store import Store
+from drsweep.store import Damaged, Store
 from drsweep.store.keys import survey_folder
 
 _VERSION = 3
@@ -55,7 +55,7 @@ def earlier_findings(store: Store, sources: Iterable[str]) -> Mapping[str, Surve
         for content in store.read_many(entry.key for entry in store.entries(survey_folder(_VERSION, source))):
             try:
                 rows = parquet.decode(content).to_pylist()
-            except parquet.Damaged:
+            except Damaged:
                 continue  # its photos are examined again
             findings.update({row.pop("key"): Survey(**row) for row in rows})
     return findings

@@ -8,7 +8,8 @@ from drsweep.errors import DrsweepError
 from drsweep.hub.build import build_hub
 from drsweep.hub.ledger import read_ledger
 from drsweep.hub.load import load_hub, require_shards
-from drsweep.hub.plan import HubPlan, MissingDatasets, mark_as_latest, plan_hub
+from drsweep.hub.plan import HubPlan, MissingDatasets, plan_hub
+from drsweep.hub.recall import mark_as_latest
 from drsweep.store import open_store
 from drsweep.store.hubs import damaged_files
 from tests.hub import trees

@@ -1,12 +1,12 @@
 """Accounting for every photo of a hub or of a user's folder, and finding what occurs in two splits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from drsweep.hub.ledger import Line, read_ledger
-from drsweep.hub.matching import linked
+from drsweep.hub.matching import grouped, linked
 from drsweep.hub.photos import SPLITS, source_of
 from drsweep.hub.selection import UNDERSAMPLED
 from drsweep.options import Json
@@ -35,19 +35,19 @@ class Audit:
 
     @cached_property
     def copies(self) -> list[Group]:
-        return list(_grouped(self.lines, lambda line: line.copy_group).values())
+        return list(grouped((line.copy_group, line) for line in self.lines).values())
 
     @cached_property
     def look_alikes(self) -> list[Group]:
-        return list(_grouped(self.lines, lambda line: line.look_alike_group).values())
+        return list(grouped((line.look_alike_group, line) for line in self.lines).values())
 
     @cached_property
     def leaks(self) -> dict[str, dict[str, Group]]:
         """For each kind of leak, the groups that lie in two splits, by name."""
         return {
             "photos": _in_two_splits(self._same_photos),
-            "patients": _in_two_splits(_grouped(self.held, lambda line: line.patient)),
-            "look_alikes": _in_two_splits(_grouped(self.held, lambda line: line.look_alike_group)),
+            "patients": _in_two_splits(grouped((line.patient, line) for line in self.held)),
+            "look_alikes": _in_two_splits(grouped((line.look_alike_group, line) for line in self.held)),
         }
 
     def as_json(self) -> Json:
@@ -88,9 +88,8 @@ class Audit:
             for line in self.lines
             if line.version_of
         )
-        groups = _grouped(
-            self.held, lambda line: first.get(own := f"photo {line.copy_group or line.id}", own)
-        )
+        names = ((f"photo {line.copy_group or line.id}", line) for line in self.held)
+        groups = grouped((first.get(name, name), line) for name, line in names)
         return {group[0].id: group for group in groups.values()}
 
     def _seen_in_training(self, split: SplitName) -> int:
@@ -134,27 +133,13 @@ def audit_hub(store: Store, record: HubRecord) -> Audit:
         remarks.append(
             "Version 0.1.0 built this hub. Prepare it again with its photos, for the newer checks."
         )
-    return Audit(
-        hub.name,
-        hub,
-        hub.classes.names,
-        read_ledger(store, hub.fingerprint),
-        is_outdated=bool(remarks),
-        remarks=remarks,
-    )
+    lines = read_ledger(store, hub.fingerprint)
+    return Audit(hub.name, hub, hub.classes.names, lines, is_outdated=bool(remarks), remarks=remarks)
 
 
 def places_of(line: Line) -> list[str]:
     """Under cross-validation each fold is a split: the others train while it validates."""
     return list(line.splits) if line.fold is None else [f"fold {line.fold}"]
-
-
-def _grouped(lines: Iterable[Line], key: Callable[[Line], str | None]) -> dict[str, Group]:
-    groups = defaultdict(list)
-    for line in lines:
-        if name := key(line):
-            groups[name].append(line)
-    return groups
 
 
 def _in_two_splits(groups: dict[str, Group]) -> dict[str, Group]:

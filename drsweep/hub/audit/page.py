@@ -23,7 +23,7 @@ from drsweep.hub.imaging.augment import ORIGINAL
 from drsweep.hub.imaging.pixels import Pixels, decode, shrunk
 from drsweep.hub.ledger import Line
 from drsweep.hub.photos import BadPhoto, Origin
-from drsweep.store import Store, StoreError
+from drsweep.store import Damaged, Store, StoreError
 from drsweep.store.hubs import HubRecord
 from drsweep.text import one_line
 
@@ -124,13 +124,9 @@ def _from_raw_photos(lines: Collection[Line], origins: Mapping[str, Origin]) -> 
         return None
 
     at_hand = [line for line in lines if line.id in origins]
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        return {
-            line.id: each for line, each in zip(at_hand, pool.map(thumbnail, at_hand), strict=True) if each
-        }
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        thumbnails = list(pool.map(thumbnail, at_hand))
+    return {line.id: each for line, each in zip(at_hand, thumbnails, strict=True) if each}
 
 
 def _from_hub(lines: Group, held: Group, store: Store, record: HubRecord) -> dict[str, Thumbnail]:
@@ -149,7 +145,7 @@ def _stored_pictures(lines: Group, store: Store, record: HubRecord) -> Iterator[
     wanted, size = {line.id: line.splits for line in lines}, record.summary.size
     for shard in record.shards:
         if any(shard.split in splits for splits in wanted.values()):
-            with suppress(parquet.Damaged, StoreError):  # the page then says that the photo is not at hand
+            with suppress(Damaged, StoreError):  # the page then says that the photo is not at hand
                 for row in parquet.decode(store.read(shard.key)).to_pylist():
                     if row["variant"] == ORIGINAL and wanted.pop(row["photo"], None):
                         pixels = np.frombuffer(row["image"], np.uint8).reshape(size, size, 3)

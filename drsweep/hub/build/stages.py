@@ -24,7 +24,8 @@ from drsweep.hub.ledger import (
 )
 from drsweep.hub.matching import Matches, find_matches
 from drsweep.hub.photos import Photo, Rejected
-from drsweep.hub.plan import HubPlan, check_losses, mark_as_latest, note_cautions
+from drsweep.hub.plan import HubPlan, check_losses, damage_in_words, note_cautions
+from drsweep.hub.recall import mark_as_latest
 from drsweep.hub.recipes import as_built
 from drsweep.hub.selection import Selection, select
 from drsweep.hub.spec import HubSpec
@@ -71,8 +72,7 @@ def run_stages(plan: HubPlan, store: Store, run_tasks: TaskRunner, progress: Pro
     stored = find_hub(store, fingerprint)
     if stored and (damaged := damaged_files(store, stored)):
         progress.note(
-            f"hub {spec.name}: making again what is missing or damaged ({damaged[0]}"
-            f"{f', and {len(damaged) - 1:,} more' * (len(damaged) > 1)}). Its rows stay, and so do its runs."
+            f"hub {spec.name}: making again {damage_in_words(damaged)}. Its rows stay, and so do its runs."
         )
     any_surround = fingerprint == _fingerprint(contents, selection)  # any other is from version 0.1.0
     write_ledger(store, fingerprint, ledger)

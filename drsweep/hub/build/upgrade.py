@@ -1,6 +1,5 @@
 """Hubs that version 0.1.0 built: finding them, checking them, and keeping their split if it is sound."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,7 +15,7 @@ from drsweep.hub.imaging.pixels import decode
 from drsweep.hub.imaging.steps import RetinaStep, Step
 from drsweep.hub.imaging.surround import has_dark_corners
 from drsweep.hub.ledger import Line, find_ledger, selection_in
-from drsweep.hub.matching import Matches, linked
+from drsweep.hub.matching import Matches, grouped, linked
 from drsweep.hub.photos import Photo
 from drsweep.hub.recipes import as_built, preprocess
 from drsweep.hub.selection import Selection, version_groups
@@ -27,7 +26,7 @@ from drsweep.progress import Progress, TaskRunner
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, write_hub
 
-_PHOTOS_PER_JOB = 128
+_PHOTOS_PER_TASK = 128
 _COMPARED_SIDE = 64
 _SAME_PIXELS = 2
 """The mean difference in grey levels up to which two cuts of a photo count as the same."""
@@ -141,18 +140,19 @@ class HubUpgrade:
             if line.was_split
         }
 
-        def count_parted(groups: Iterable[Sequence[str]]) -> int:
-            return sum(len({places[name] for name in ids if name in places}) > 1 for ids in groups)
+        def count_parted(pairs: Iterable[tuple[str | None, str]]) -> int:
+            placed = grouped((group, places[name]) for group, name in pairs if name in places)
+            return sum(len(set(each)) > 1 for each in placed.values())
 
         counts = {
-            "patients": count_parted(_grouped((p.patient, p.id) for p in self.photos)),
-            "groups of versions of one photo": count_parted(version_groups(self.photos)),
+            "patients": count_parted((p.patient, p.id) for p in self.photos),
+            "groups of versions of one photo": count_parted((p.version_of, p.id) for p in self.photos),
             "groups of copies or look-alikes": count_parted(
-                _grouped((first, name) for name, first in linked(self._alike).items())
+                (to, of) for of, to in linked(self._alike).items()
             ),
         }
         if not any(counts.values()):  # a photo that was left out may still link two that were not
-            counts = {"patients": count_parted(_grouped((who, name) for name, who in self._people.items()))}
+            counts = {"patients": count_parted((who, name) for name, who in self._people.items())}
         return [f"{what} in two splits: {count:,}" for what, count in counts.items() if count]
 
     def _losses(self, lines: Sequence[Line]) -> list[str]:
@@ -185,7 +185,9 @@ class HubUpgrade:
             steps = steps[:-1]
         held = {line.id for line in lines if line.splits}
         files = [(p, self.findings[p.id].sha256) for p in self.photos if steps and p.id in held]
-        batches = [files[start : start + _PHOTOS_PER_JOB] for start in range(0, len(files), _PHOTOS_PER_JOB)]
+        batches = [
+            files[start : start + _PHOTOS_PER_TASK] for start in range(0, len(files), _PHOTOS_PER_TASK)
+        ]
         tasks: list[Callable[[], int]] = [partial(_count_cut_differently, each, steps) for each in batches]
         done = different = 0
         for number, count in self.run_tasks("drsweep-compare-crops", tasks):
@@ -220,14 +222,6 @@ def _is_in_own_part(photo: Photo, line: Line) -> bool:
     if photo.official_split == "val":
         return "val" in line.splits
     return (photo.official_split == "test") == ("test" in line.splits)
-
-
-def _grouped(pairs: Iterable[tuple[str | None, str]]) -> list[list[str]]:
-    groups = defaultdict(list)
-    for group, name in pairs:
-        if group:
-            groups[group].append(name)
-    return list(groups.values())
 
 
 def _count_cut_differently(files: Sequence[tuple[Photo, str]], steps: Sequence[Step]) -> int:

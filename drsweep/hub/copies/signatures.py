@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drsweep.hub.copies.keypoints import COUNT, KEYPOINT, find_keypoints
-from drsweep.hub.copies.pages import is_a_page
 from drsweep.hub.copies.patterns import SIDE, format_1_pattern
 from drsweep.hub.imaging.pixels import Box, Pixels, resized, shrunk
-from drsweep.hub.imaging.surround import Mask, has_dark_corners, mask_inside_surrounds
+from drsweep.hub.imaging.surround import Mask, brightness, has_dark_corners, mask_inside_surrounds
 
 DECODE_AT_LEAST = 256
 THUMBNAIL = 64
@@ -48,7 +47,7 @@ def signature(pixels: Pixels) -> bytes:
     if min(mask.shape) < _MIN_SIDE // 2 or not inside.any():
         return b""
     detail = _detail(retina, window, rim_distance)
-    if detail is None or is_a_page(small, whole_mask, detail):
+    if detail is None or _is_a_page(small, whole_mask, detail):
         return b""
     keypoints = find_keypoints(detail, inside)
     if np.count_nonzero(keypoints["size"]) < _MIN_KEYPOINTS:
@@ -115,3 +114,34 @@ def _thumbnail(detail: Any, window: Any, placement: Any) -> NDArray[np.uint8]:
     levels = (np.rint(_LEVELS * np.clip(small / scale, -1, 1)) + _LEVELS + 1) * inside
     upper, lower = levels.astype(np.uint8).reshape(2, -1)
     return np.asarray(upper << 4 | lower, np.uint8)
+
+
+def _is_a_page(pixels: Pixels, mask: Mask, detail: Any) -> bool:
+    """`mask` marks what was taken for the retina, and `detail` is the local contrast inside it."""
+    x, y, width, height = cv2.boundingRect(mask)
+    area = cv2.countNonZero(mask)
+    if area < 0.35 * mask.size and _marks_outside(pixels, mask) >= 3:
+        return True
+    columns, rows = x + np.array([0.03, 0.97]) * width, y + np.array([0.03, 0.97]) * height
+    is_round = not mask[np.ix_(rows.astype(int), columns.astype(int))].any()
+    return not is_round and (_flat_share(pixels, mask) > 0.25 or _ruled_share(detail) > 0.25)
+
+
+def _marks_outside(pixels: Pixels, mask: Mask) -> int:
+    """How many small and sharp shapes, such as letters, lie around the mask."""
+    edges = cv2.Canny(pixels, 200, 400) * (1 - cv2.dilate(mask, np.ones((15, 15), np.uint8)))
+    sides = cv2.connectedComponentsWithStats(edges)[2][1:, 2:4].max(axis=1)
+    return int(np.count_nonzero((sides >= 4) & (sides < max(mask.shape) / 6)))
+
+
+def _flat_share(pixels: Pixels, mask: Mask) -> float:
+    """The share of the mask that is filled with plain colours."""
+    spread: Any = cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return float(np.mean(brightness(spread)[mask > 0] == 0))
+
+
+def _ruled_share(detail: Any) -> float:
+    """How far the edges keep to two directions at right angles, as text and tables do and vessels do not."""
+    doubled = (cv2.Scharr(detail, -1, 1, 0) + np.complex64(1j) * cv2.Scharr(detail, -1, 0, 1)) ** 2
+    energy = np.abs(doubled) + 1e-6
+    return float(abs(np.sum(doubled**2 / energy)) / energy.sum())

@@ -1,12 +1,10 @@
 """One folder for each class, perhaps under train/, val/ and test/."""
 
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from drsweep.hub.grades import split_named
 from drsweep.hub.sources.base import Dataset, Details, Listing, Setting
-from drsweep.hub.sources.names import patients_in_names
 from drsweep.hub.sources.photo_files import photo_file
 from drsweep.hub.sources.places import NotFound, packed_hint
 from drsweep.options import register, required
@@ -39,11 +37,6 @@ class Folders(Dataset):
                 listing.reject(name, "not in a class's folder")
             else:
                 listing.add(name, grade, file, f"{folder}/{path}", split=split, details=Details(path=name))
-
-
-def patients_in_folders(paths: Sequence[str], ask: bool = False) -> dict[str, str]:
-    """The patient of each path in class folders that names one, as written."""
-    return patients_in_names(paths, ask=ask, grades={path: split_and_grade(path)[1] or "" for path in paths})
 
 
 def split_and_grade(path: str) -> tuple[SplitName | None, str | None]:

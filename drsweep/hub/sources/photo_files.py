@@ -18,8 +18,6 @@ from drsweep.hub.sources.places import Folder, Incomplete, packed_hint
 from drsweep.store import ListedFile, Store, StoreError
 from drsweep.store.hubs import SplitName
 
-__all__ = ["PHOTO_SUFFIX", "PhotoFiles", "comparable", "photo_file", "split_in_name", "stem"]
-
 _NUMBER = re.compile(r"\d{1,30}([.,]\d{1,30})?(e\+?\d{1,3})?")
 _NO_SUFFIX = re.compile(r"(?!dicomdir$)[^.]*|[\d.]+", re.IGNORECASE)  # as archives name DICOM files
 _JUST_PHOTOS = re.compile(r"(all|fundus|original|raw)?[ _-]?(images?|imgs?|photos?|pictures|data|files)")

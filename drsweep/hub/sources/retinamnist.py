@@ -69,7 +69,7 @@ class RetinaMnist(Dataset):
         present = [name for name in _SIZES if any(folder.has(name) for folder in tree)] or [_FILE]
         name = next((name for name in present if _SIZES[name] >= setting.size), present[-1])
         folder = setting.places.search(Layout("retinamnist", name, lambda at: at.has(name)), self.path)
-        return str(folder / name), folder.store.read(folder.key_of(name))
+        return str(folder / name), folder.read(name)
 
 
 def _download(setting: Setting, absence: NotFound) -> bytes:
