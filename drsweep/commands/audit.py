@@ -103,7 +103,7 @@ def _subject(reference: str, store: Store, data: str | None) -> HubRecord | Fold
 
 
 def _prepared_from(url: str, store: Store) -> HubRecord | None:
-    """A folder with no split of its own has the split that `prepare` gave its present photos."""
+    """Return the hub that `prepare` made of the folder's present photos, if there is one."""
     try:
         found = plan_hub(load_hub_file(url), None, store, Progress())
     except InputError:  # then no hub can have been prepared from the folder alone
@@ -112,7 +112,7 @@ def _prepared_from(url: str, store: Store) -> HubRecord | None:
 
 
 def _raw_photos(record: HubRecord, context: Context) -> list[Photo]:
-    """Those of the hub's photos that are still at hand. The page says which are not."""
+    """List those of the hub's photos that are still at hand."""
     try:
         return read_sources(parse(HubSpec, record.spec), context.data, Progress())
     except DrsweepError as error:

@@ -68,7 +68,7 @@ class HubChoices:
         return self._choose(self._file(reference), {})
 
     def changed(self, entry: HubEntry, changes: Json) -> HubEntry:
-        """`changes` has dotted keys. Another hub keeps the changes that were made to the one before."""
+        """Apply dotted changes to a hub. Another hub keeps the changes that were made to the one before."""
         if (asked := repr((entry, changes))) not in self._results:  # a grid asks once for each trial
             current, block = self.at(entry), _as_block(changes)
             file = self._file(block.pop("name")) if "name" in block else current.file
@@ -144,7 +144,7 @@ def hubs_named_in(document: Json) -> list[str]:
 
 
 def hub_keys_of(strategy: Strategy) -> list[str]:
-    """The keys of the hub file that the strategy varies, in the file's order."""
+    """Return the keys of the hub file that the strategy varies, in the file's order."""
     known, varied = [key for key in fields_of(HubSpec) if key not in ("name", "plugins")], set()
     for place, changes in strategy.examples():
         for key in _as_block(changes).keys() - {"name"}:
@@ -155,7 +155,7 @@ def hub_keys_of(strategy: Strategy) -> list[str]:
 
 
 def hub_changes_of(strategy: Strategy, choices: HubChoices, start: HubEntry) -> list[Example]:
-    """Changes to the base that between them reach every hub that a trial can."""
+    """Return changes to the base that between them reach every hub that a trial can."""
     if isinstance(strategy, Ladder):
         return _along_ladder(strategy, choices, start)
     if isinstance(strategy, Ablation):
@@ -169,7 +169,7 @@ def hub_changes_of(strategy: Strategy, choices: HubChoices, start: HubEntry) -> 
 
 
 def check_no_hub_range(search: object) -> None:
-    """Looks at the search as it was written, since a strategy's own advice would be to use optuna."""
+    """Refuse a range on a hub's key, before a strategy can advise to search it with optuna."""
     axes = search.get("axes") if isinstance(search, dict) else None
     for key, value in _dotted(axes if isinstance(axes, dict) else {}, into_lists=True):
         axis, _, last = key.rpartition(".")
@@ -182,7 +182,7 @@ def check_no_hub_range(search: object) -> None:
 
 
 def _along_ladder(ladder: Ladder, choices: HubChoices, start: HubEntry) -> list[Example]:
-    """Any candidate of a study may be picked, and so be the hub that the next study changes."""
+    """Return every hub that a ladder can reach, whichever candidate each study picks."""
     examples: dict[str, Example] = {}
     incumbents = [start]
     for index, rung in enumerate(ladder.studies):
@@ -212,7 +212,7 @@ def _check_count(hubs: float) -> None:
 
 
 def _as_block(changes: Json) -> Json:
-    """`{hub: idrid, hub.split.seed: 1}` gives `{name: idrid, split: {seed: 1}}`."""
+    """Nest the changes: `{hub: idrid, hub.split.seed: 1}` gives `{name: idrid, split: {seed: 1}}`."""
     block: Json = {}
     for key in sorted(filter(changes_hub, changes)):
         value = changes[key]
@@ -230,7 +230,7 @@ def _as_block(changes: Json) -> Json:
 
 
 def _differences(block: Json, original: Json) -> Json:
-    """What must be merged into `original` to give `block`."""
+    """Return what must be merged into `original` to give `block`."""
     return {
         key: _differences(value, old) if isinstance(value, dict) and isinstance(old, dict) else value
         for key, value in block.items()
@@ -248,7 +248,7 @@ def _dotted(block: Json, into_lists: bool = False) -> Iterator[tuple[str, Any]]:
 
 
 def _name_of_variation(name: str, changes: str) -> str:
-    """`idrid-recipe-graham`, or the name and a digest where that would be too long or would lose letters."""
+    """Return a name like `idrid-recipe-graham`, or one with a digest if that is too long or not plain."""
     spelled = f"{name}-{re.sub('[:,] ', '-', changes)}"
     return (
         spelled if re.fullmatch(r"[\w.-]{1,58}", spelled, re.ASCII) else f"{name[:49]}-{digest(changes)[:8]}"

@@ -65,7 +65,7 @@ class HubFile:
         return spec
 
     def changed(self, changes: Json) -> Self:
-        """The file with the block `changes` merged into it."""
+        """Return the file with the block `changes` merged into it."""
         if not changes:
             return self
         with located(self.reference):
@@ -81,7 +81,7 @@ class HubFile:
 
 
 def load_hub_file(reference: str, relative_to: Path = Path(), overrides: Sequence[str] = ()) -> HubSpec:
-    """The hub of a file, a bundled name or a folder of photos, with `key=value` overrides applied."""
+    """Return the hub of a file, a bundled name or a folder of photos, with `key=value` overrides applied."""
     return open_hub(reference, relative_to, overrides).spec
 
 
@@ -108,7 +108,7 @@ def read_hub_file(
     store: Store | None = None,
     image_size: int = 0,
 ) -> HubFile:
-    """Like `open_hub`, but runs no plug-in. A folder's hub is made large enough for `image_size`."""
+    """Read a hub without running its plug-ins. A folder's hub is made large enough for `image_size`."""
     place = locate_hub(reference, relative_to)
     if isinstance(place, Path):
         # A heading with nothing under it means the same as no heading.
@@ -157,7 +157,7 @@ def stored_spec(store: Store, record: HubRecord, beside: object = ()) -> HubSpec
 
 
 def locate_hub(reference: str, relative_to: Path = Path()) -> Path | str | None:
-    """The path of a hub file, the URL of a folder of photos, or None for a fingerprint."""
+    """Return the path of a hub file, the URL of a folder of photos, or None for a fingerprint."""
     path, bundled = relative_to / expanded(reference), bundled_files("preprocessing_jobs")
     if "://" in reference:
         return reference.rstrip("/")
@@ -180,7 +180,10 @@ def locate_hub(reference: str, relative_to: Path = Path()) -> Path | str | None:
 
 
 def merged(block: Json, changes: Json) -> Json:
-    """The block with the changes, at any depth. Keys are compared as text, since `relabel` has numbers."""
+    """Return the block with the changes, at any depth.
+
+    Keys are compared as text, since `relabel` has numbers.
+    """
     result = {str(key): value for key, value in block.items()}
     for key, value in changes.items():
         old = result.get(str(key))
@@ -189,7 +192,7 @@ def merged(block: Json, changes: Json) -> Json:
 
 
 def in_short_form(key: str, value: Any) -> Any:
-    """The resolved value of a hub's key as people write it."""
+    """Return the resolved value of a hub's key as people write it."""
     names = [name for name, variants in _AUGMENTS.items() if key == "augment" and variants == value]
     return names[0] if names else value
 
@@ -254,7 +257,7 @@ def _in_long_form(document: Json) -> Json:
 
 
 def _usual_scale(names: list[str], graded: object) -> Json:
-    """A list is in order, but for a last class `ungradable`. The five DR grades are referable from 2."""
+    """Infer a list's scale: in order but for a last `ungradable`, and referable from 2 if it is DR's."""
     count = len(names) - [plain(name) for name in names[-1:]].count("ungradable")
     try:
         is_dr = [Grades(DR_GRADES, {}, {}).label(name) for name in names[:count]] == [0, 1, 2, 3, 4]

@@ -42,7 +42,7 @@ _SPLIT_WORDS: dict[str, SplitName] = {
 
 @lru_cache(maxsize=4096)
 def plain(text: object) -> str:
-    """Text as it is compared: `No_DR` is `no dr`, and `2.0` is `2`. `-1`, `2.5`, `2+` and `2?` are not 2."""
+    """Normalise text for comparing: `No_DR` is `no dr`, and `2.0` is `2`, but `2.5` and `2+` are not."""
     word = unicodedata.normalize("NFKC", str(text)).strip().casefold()
     if number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?(?:e\+0+)?", word):
         return number[1]
@@ -70,7 +70,7 @@ class Grades:
         self._labels |= names
 
     def label(self, text: str) -> int | None:
-        """None for a grade that the hub leaves out."""
+        """Return the class of a grade, or None if the hub leaves that grade out."""
         word = self._words.get(plain(text), plain(text))
         if self._relabel and word != DROP:
             if _as_number(word) in self._relabel:

@@ -101,7 +101,10 @@ def matches_in(lines: Sequence[Line]) -> Matches:
 def selection_in(
     lines: Sequence[Line], spec: HubSpec, photos: Sequence[Photo], rebalance: bool = False
 ) -> Selection:
-    """The photos as a ledger has split them. With `rebalance`, the undersampled ones get another chance."""
+    """Return the photos as a ledger has split them.
+
+    With `rebalance`, the undersampled ones get another chance.
+    """
     by_id = {photo.id: photo for photo in photos}
     usable = [line for line in lines if line.id in by_id]
     placed = {line.id: line for line in usable if (line.was_split if rebalance else line.splits)}
@@ -120,7 +123,7 @@ def count_without_patient(lines: Sequence[Line]) -> dict[SplitName, int]:
 
 
 def count_left_out(lines: Sequence[Line]) -> dict[str, int]:
-    """The commonest reason comes first. What follows a colon names photos, and is cut off."""
+    """Count the photos that have no row by their reason, commonest first, and without any photo's name."""
     return dict(Counter(line.reason.partition(":")[0] for line in lines if not line.splits).most_common())
 
 
@@ -130,7 +133,7 @@ def write_ledger(store: Store, fingerprint: str, lines: Sequence[Line]) -> None:
 
 
 def read_ledger(store: Store, fingerprint: str) -> list[Line]:
-    """Every listed photo. Patients are named `cohort/id`, also in a hub that version 0.1.0 built."""
+    """Read the line of every listed photo. Patients are named `cohort/id`, also in a hub from 0.1.0."""
     rows = _rows(store, fingerprint)
     if rows is None:
         mark_damaged(store, ledger_key(fingerprint))
@@ -146,7 +149,7 @@ def read_ledger(store: Store, fingerprint: str) -> list[Line]:
 
 
 def find_ledger(store: Store, fingerprint: str) -> list[Line] | None:
-    """The ledger with its patients named as they were stored, or None if it is missing or damaged."""
+    """Return the ledger with its patients named as they were stored, or None if it is missing or damaged."""
     rows = _rows(store, fingerprint)
     return None if rows is None else _lines(rows)
 
@@ -169,7 +172,7 @@ def _lines(rows: Sequence[Json]) -> list[Line]:
 
 
 def _in_cohort(patient: str, sources: Mapping[str, Json]) -> str:
-    """Version 0.1.0 named a patient after the source's title."""
+    """Rename a patient whom version 0.1.0 named after the source's title."""
     title, _, own_id = patient.partition("/")
     name = sources[title]["name"]
     if name == Phantom.name:

@@ -42,7 +42,10 @@ class Matches(NamedTuple):
 
 
 def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matches:
-    """Under `identical`, only identical files are copies, and all other matches are look-alikes."""
+    """Group the photos that are copies, and those that show one eye.
+
+    Under `identical`, only identical files are copies, and all other matches are look-alikes.
+    """
     by_content = grouped((marks[name].sha256, name) for name in sorted(marks))
     same_photo = [ids for ids in by_content.values() if len(ids) > 1]
     # One file may come with a signature of each format, from two ledgers.
@@ -76,7 +79,7 @@ def grouped(pairs: Iterable[tuple[str | None, T]]) -> dict[str, list[T]]:
 
 
 def linked(links: Iterable[Sequence[str]]) -> dict[str, str]:
-    """For each name in the links, the first in the alphabet of all the names that it is linked to."""
+    """Map each name in the links to the first in the alphabet of all the names that it is linked to."""
     sets = _DisjointSets()
     for names in links:
         sets.join(*names)
@@ -88,7 +91,7 @@ class _DisjointSets:
         self.parents: dict[Any, Any] = {}
 
     def root(self, member: Any) -> Any:
-        """The least member of its set."""
+        """Return the least member of its set."""
         while (parent := self.parents.setdefault(member, member)) != member:
             self.parents[member] = self.parents[parent]  # halves the path, which keeps later look-ups short
             member = self.parents[member]
@@ -104,7 +107,7 @@ def _groups(links: Iterable[Sequence[str]]) -> list[list[str]]:
 
 
 def _confirmed_pairs(records: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
-    """Pairs of rows that are one photo, and pairs that show one eye, which link all of the former too."""
+    """Return the pairs of rows that are one photo, and those that show one eye, which link the former too."""
     if len(records) < 2:
         return [], []
     patterns = np.stack([pattern_of(thumbnail_of(record)[0]) for record in records])
@@ -152,7 +155,10 @@ def _show_one_eye(first: np.void, second: np.void) -> bool:
 
 
 def _is_copy(first: np.void, second: np.void) -> bool:
-    """Whether they are one photo. Either may be laid over the other, as resampling a noisy one blurs it."""
+    """Return whether they are one photo.
+
+    Either may be laid over the other, as resampling a noisy one blurs it.
+    """
     both_ways = (_agreement_in_place(*pair) for pair in ((first, second), (second, first)))
     return _same_colour(first, second) and any(_reaches(found, _SAME_PHOTO) for found in both_ways)
 
@@ -172,7 +178,7 @@ def _reaches(found: Agreement, limit: Agreement) -> bool:
 
 
 def _format_1_pairs(records: Any, old_records: Any) -> Iterator[tuple[int, int]]:
-    """Pairs whose patterns in format 1 are alike. The rows of `old_records` are numbered after `records`."""
+    """Yield the pairs whose patterns in format 1 are alike. `old_records` are numbered after `records`."""
     patterns = np.concatenate([records["format_1_pattern"], old_records["pattern"]])
     for score, first, second in pairs_by_pattern(patterns, _FORMAT_1_ON_BLACK):
         # On another surround that pattern is mostly the rim, which different eyes share.

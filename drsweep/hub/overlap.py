@@ -10,7 +10,7 @@ from drsweep.store.hubs import SplitName
 def overlapping_ids(
     photos: Sequence[Line], earlier: Sequence[Line], splits: Collection[SplitName]
 ) -> set[str]:
-    """The ids among `photos` that share a photo, an eye or a patient with those `splits` of `earlier`."""
+    """Return the ids of `photos` that share a photo, an eye or a patient with `splits` of `earlier`."""
     used = _with_their_patients({line.id for line in earlier if set(line.splits) & set(splits)}, earlier)
     marks = {
         f"{side}/{line.id}": Marks(line.sha256, line.signature)
@@ -32,7 +32,7 @@ def overlapping_ids(
 
 
 def _links(line: Line, across_hubs: bool = False) -> list[tuple[str, str]]:
-    """What ties a photo to others of its person. A file's name means nothing in another hub."""
+    """Return what ties a photo to others of its person. Between hubs, only the patient's id does."""
     within = {"group": line.split_group, "version": line.version_of}
     names = {"patient": line.patient} | ({} if across_hubs else within)
     return [(kind, name) for kind, name in names.items() if name]

@@ -68,7 +68,7 @@ class HubPlan:
 def plan_hub(
     spec: HubSpec, data: str | None, store: Store, progress: Progress, download: bool = True
 ) -> HubRecord | HubPlan:
-    """The hub if the store has it whole, or else what `build_hub` needs. It writes nothing."""
+    """Return the hub if the store has it whole, or else what `build_hub` needs. It writes nothing."""
     remembered = remembered_hub(spec, store, data)
     try:
         listings, missing = _read_all(spec, data, progress, may_download=download and remembered is None)
@@ -111,13 +111,13 @@ def plan_hub(
 
 
 def read_sources(spec: HubSpec, data: str | None, progress: Progress) -> list[Photo]:
-    """The labelled photos of those sources that are at hand. Nothing is downloaded."""
+    """Return the labelled photos of those sources that are at hand. Nothing is downloaded."""
     listings, _ = _read_all(spec, data, progress, may_download=False)
     return [photo for listing in listings.values() for photo in listing.photos]
 
 
 def note_cautions(record: HubRecord, progress: Progress) -> None:
-    """Says what anyone who trains on this hub must know about its split."""
+    """Say what anyone who trains on this hub must know about its split."""
     hub = record.summary
     if record.faults:
         progress.note(f"hub {hub.name}: {hub.fingerprint} has faults ({'; '.join(record.faults)}).")
@@ -168,7 +168,7 @@ def _without_sources(
     store: Store,
     progress: Progress,
 ) -> HubRecord:
-    """The hub that this same file built, if whichever of its sources are at hand are still as they were."""
+    """Return the hub that this same file built, if those of its sources that are at hand are unchanged."""
     then = remembered.provenance.listings if remembered and remembered.provenance else {}
     if not remembered or remembered.faults or not digests.items() <= then.items():
         raise MissingDatasets(spec, missing, _outright(spec, remembered, store))
@@ -185,7 +185,7 @@ def _without_sources(
 
 
 def _outright(spec: HubSpec, remembered: HubRecord | None, store: Store) -> str:
-    """The last line of an error, for a store that has a hub which the user may mean."""
+    """Return the last line of an error, for a store that has a hub which the user may mean."""
     if not (record := remembered or recall_hub(store, "names", spec.name)):
         return ""
     fingerprint = record.summary.fingerprint

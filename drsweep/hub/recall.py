@@ -24,7 +24,7 @@ from drsweep.store.keys import hub_key, pointer_key
 
 
 def file_key(spec: HubSpec) -> str:
-    """Names a hub file by what it says, wherever it lies."""
+    """Name a hub file by what it says, wherever it lies."""
     return digest([spec.identity(), _text(spec)])
 
 
@@ -38,7 +38,10 @@ def provenance_of(
 
 
 def remembered_hub(spec: HubSpec, store: Store, data: str | None = None) -> HubRecord | None:
-    """What this very hub file last built in the store, or None if that cannot be told. No source is read."""
+    """Return what this very hub file last built in the store, or None if that cannot be told.
+
+    No source is read.
+    """
     keys = [entry.key for entry in store.entries(f"hub-index/files/{file_key(spec)}")]
     pointers = HubPointer.find_many(store, keys)
     own = [
@@ -60,7 +63,7 @@ def remembered_hub(spec: HubSpec, store: Store, data: str | None = None) -> HubR
 
 
 def released_hub(spec: HubSpec, store: Store) -> HubRecord | None:
-    """What a file with this text and root last built under version 0.1.0."""
+    """Return what a file with this text and root last built under version 0.1.0."""
     record = recall_hub(store, "files", _released_file_key(spec))
     return record if record and record.spec["root"] == spec.root else None
 
@@ -71,7 +74,7 @@ def is_indexed(spec: HubSpec, provenance: Provenance, store: Store) -> bool:
 
 
 def mark_as_latest(spec: HubSpec, record: HubRecord, store: Store) -> None:
-    """From now on the hub's name, and its file where the photos are not at hand, stand for this hub."""
+    """Make the hub's name, and its file where the photos are not at hand, stand for this hub."""
     if not HubRecord.find(store, hub_key(record.summary.fingerprint)):
         write_hub(store, record)
     remember_hub(store, "names", spec.name, record)
@@ -95,7 +98,7 @@ def _text(spec: HubSpec) -> Json:
 
 
 def _root(spec: HubSpec) -> str:
-    """The folder that the file's paths start from, if any of them is relative."""
+    """Return the folder that the file's paths start from, if any of them is relative."""
     paths = [path for source in spec.used_sources for path in source.paths()]
     return spec.root if any("://" not in path and not path.startswith("/") for path in paths) else ""
 

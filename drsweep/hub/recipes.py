@@ -33,7 +33,7 @@ RECIPES: dict[RecipeName, tuple[Step, ...]] = {
 
 
 def as_built(steps: Sequence[Step], any_surround: bool) -> tuple[Step, ...]:
-    """The steps as they ran for a stored hub. Without `any_surround`, they knew a black one alone."""
+    """Return the steps as they ran for a stored hub. Without `any_surround`, they knew a black one alone."""
     return tuple(
         replace(step, surround="black") if isinstance(step, RetinaStep) and not any_surround else step
         for step in steps
@@ -41,13 +41,13 @@ def as_built(steps: Sequence[Step], any_surround: bool) -> tuple[Step, ...]:
 
 
 def as_exported(step: Json) -> Json:
-    """A step of an exported model, ready to parse. One that names no surround was trained with `black`."""
+    """Make an exported model's step ready to parse. One that names no surround was trained with `black`."""
     finds_retina = issubclass(Step.registry.get(str(step.get("name")), Step), RetinaStep)
     return {"surround": "black"} | step if finds_retina else step
 
 
 def preprocess(content: bytes, steps: Sequence[Step], size: int) -> Pixels:
-    """The `size`×`size` RGB image that a hub stores for a photo. Raises BadPhoto."""
+    """Return the `size`×`size` RGB image that a hub stores for a photo. Raises BadPhoto."""
     return squared(after_steps(content, steps, size), size)
 
 
@@ -58,7 +58,7 @@ def after_steps(content: bytes, steps: Sequence[Step], size: int) -> Pixels:
 
 
 def stages(content: bytes, steps: Sequence[Step], size: int) -> Iterator[Pixels]:
-    """The photo as decoded, and then after each step."""
+    """Yield the photo as decoded, and then after each step."""
     frame = Frame(*decode(content, _needed_side(steps, size)), final_size=size)
     check_not_black(frame.pixels)
     yield frame.pixels
@@ -68,6 +68,6 @@ def stages(content: bytes, steps: Sequence[Step], size: int) -> Iterator[Pixels]
 
 
 def _needed_side(steps: Sequence[Step], size: int) -> int | None:
-    """How small the photo may be decoded. None if a step works on it at full size."""
+    """Return how small the photo may be decoded, or None if a step works on it at full size."""
     first = next((step for step in steps if not isinstance(step, Crop)), Shrink(256))
     return max(first.longest, size) if isinstance(first, Shrink) else None

@@ -93,7 +93,7 @@ class Audit:
         return {group[0].id: group for group in groups.values()}
 
     def _seen_in_training(self, split: SplitName) -> int:
-        """A photo of a fold is trained on only while another fold validates."""
+        """Count the split's photos that training has too. For a fold, that is in another fold."""
         seen = 0
         for group in self._same_photos.values():
             trained = {line.fold for line in group if "train" in line.splits}
@@ -138,7 +138,7 @@ def audit_hub(store: Store, record: HubRecord) -> Audit:
 
 
 def places_of(line: Line) -> list[str]:
-    """Under cross-validation each fold is a split: the others train while it validates."""
+    """Return the photo's splits or, under cross-validation, its fold, which counts as a split."""
     return list(line.splits) if line.fold is None else [f"fold {line.fold}"]
 
 

@@ -15,7 +15,7 @@ class Verdict(NamedTuple):
 
 
 def verdicts(report: Json) -> dict[str, Verdict]:
-    """One for each list of the report, by its key: those of `leaks` start with `leaks.`."""
+    """Return a verdict for each list of the report, by its key. Those of `leaks` start with `leaks.`."""
     leaks, photos = report["leaks"], report["photos"]
     reasons = Counter(item["reason"].partition(":")[0] for item in report["rejected"])
     rejected = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.most_common())
@@ -63,7 +63,7 @@ def _in_training(report: Json) -> str:
 
 
 def _of_copies(title: str, groups: list[str], gap: str, remark: str = "") -> Verdict:
-    """Identical files are found among all photos, and other copies among those that were compared."""
+    """Word a finding on copies. Identical files are found even among photos that were not compared."""
     nothing = "no identical files" if gap else "none"
     return Verdict(
         title, _counted(groups, nothing, remark, gap and f"cannot tell for other copies, as {gap}"), not gap
@@ -83,7 +83,7 @@ def _counted(items: list[str], nothing: str, *remarks: str) -> str:
 
 
 def cautions(synthetic: bool, leaky: bool, folds: int | None) -> list[str]:
-    """What anyone who reads a hub's figures must be told."""
+    """Return what anyone who reads a hub's figures must be told."""
     return [
         *["Synthetic photos: scores on them say nothing about real eyes."] * synthetic,
         *["Leaky: split after augmenting, so test images are variants of training photos."] * leaky,

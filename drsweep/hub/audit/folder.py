@@ -43,7 +43,7 @@ class FolderContents(NamedTuple):
 
 
 def list_folder(url: str) -> FolderContents:
-    """No photo is read. The order of the classes does not matter to an audit, and is not asked about."""
+    """List a folder's photos without reading one, and without asking for the order of its classes."""
     folder = Folder(open_store(url))
     by_layout, remarks = _by_layout(folder), list[str]()
     try:
@@ -96,7 +96,7 @@ def audit_folder(contents: FolderContents, progress: Progress) -> Audit:
 
 
 def _by_layout(folder: Folder) -> FolderContents:
-    """Unlike a `folders` source, it takes any names for classes, and photos that are in no class's folder."""
+    """List the photos by their folders alone, under any class names, and in no class's folder too."""
     files = photos_in(folder)
     wrapper = common_folder(list(files)) if files else ""
     places = {path: split_and_grade(path.removeprefix(wrapper)) for path in files}
@@ -115,7 +115,7 @@ def _by_layout(folder: Folder) -> FolderContents:
 
 
 def _contents(folder: Folder, labels: Labels, remarks: list[str]) -> FolderContents:
-    """Ids lose the source's title and the cohort, as the user has named neither."""
+    """Return the labels with bare ids, as the user has named neither a source nor a cohort."""
 
     def bare(name: str) -> str:
         return name.partition("/")[2]

@@ -58,7 +58,7 @@ def render_audit(
     origins: Mapping[str, Origin],
     stored: tuple[Store, HubRecord] | None = None,
 ) -> bytes:
-    """Pictures come from the raw photos in `origins` or, failing that, from the `stored` hub's shards."""
+    """Return the page, with pictures from the raw photos in `origins` or else from the `stored` hub."""
     report = audit.as_json()
     found = verdicts(report)
     listed = {f"leaks.{kind}": list(groups.values()) for kind, groups in audit.leaks.items()}
@@ -107,7 +107,7 @@ def _section(key: str, verdict: Verdict, groups: Sequence[Group]) -> _Section:
 
 
 def _from_every_split(group: Group) -> Group:
-    """A large group is cut so that its leak stays in sight."""
+    """Cut a large group to a few photos from each split, so that its leak stays in sight."""
     by_place = defaultdict(list)
     for line in group:
         by_place[line.fold, *line.splits].append(line)
@@ -130,7 +130,7 @@ def _from_raw_photos(lines: Collection[Line], origins: Mapping[str, Origin]) -> 
 
 
 def _from_hub(lines: Group, held: Group, store: Store, record: HubRecord) -> dict[str, Thumbnail]:
-    """A photo that was left out is in no shard, but a file with the same checksum may be."""
+    """Take pictures from the shards. For a photo that was left out, an identical file stands in."""
     by_checksum = {line.sha256: line for line in held}
     stand_ins = {line.id: line if line.splits else by_checksum.get(line.sha256) for line in lines}
     urls = dict(_stored_pictures([line for line in stand_ins.values() if line], store, record))

@@ -17,7 +17,7 @@ from drsweep.store.keys import damage_mark_key
 def sound_pieces(
     store: Store, record: HubRecord | None, keys: Sequence[str], sizes: Mapping[str, int]
 ) -> dict[int, Piece]:
-    """The pieces whose shards are all whole, by number. `sizes` is a listing of the hub's folder."""
+    """Return the pieces whose shards are all whole, by number. `sizes` is a listing of the hub's folder."""
     numbers = [number for number, key in enumerate(keys) if key in sizes]
     written = dict(zip(numbers, Piece.find_many(store, [keys[number] for number in numbers]), strict=True))
     shards: dict[int, list[Shard]] = defaultdict(list)
@@ -50,7 +50,7 @@ def _content(store: Store, shard: Shard) -> bytes | None:
 def ledger_from_shards(
     store: Store, record: HubRecord, photos: Sequence[Photo], fresh: Selection
 ) -> list[Line] | None:
-    """The split as the hub's rows show it, or None if they are damaged too or are of other photos.
+    """Return the split as the hub's rows show it, or None if they are damaged too or are of other photos.
 
     The rows do not say why a photo is absent, so those reasons come from a fresh selection.
     """

@@ -26,7 +26,7 @@ def note_gaps(spec: HubSpec, selection: Selection, ledger: Sequence[Line], progr
 
 
 def note_split(spec: HubSpec, photos: Sequence[Photo], progress: Progress) -> None:
-    """Says what becomes of the sources' own split, unless the hub file has settled that."""
+    """Say what becomes of the sources' own split, unless the hub file has settled that."""
     split = spec.split
     owners = ", ".join(sorted({photo.source for photo in photos if photo.official_split in ("val", "test")}))
     if spec.protocol == "paper" or not keeps_own_split(split, photos):

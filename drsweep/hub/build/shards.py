@@ -21,7 +21,7 @@ _MAX_BYTES = 32 * 2**20
 
 
 def in_pieces(members: Sequence[Member], spec: HubSpec) -> list[Sequence[Member]]:
-    """The cut depends on the hub alone, so that any number of workers gives the same shards."""
+    """Cut the members into pieces by the hub alone, so that any number of workers gives the same shards."""
     photo_bytes = (1 + len(spec.variants)) * spec.size**2 * 3
     step = max(1, min(_MAX_PHOTOS, _MAX_BYTES // photo_bytes))
     return [members[start : start + step] for start in range(0, len(members), step)]
@@ -30,7 +30,7 @@ def in_pieces(members: Sequence[Member], spec: HubSpec) -> list[Sequence[Member]
 def write_piece(
     store: Store, fingerprint: str, number: int, spec: HubSpec, members: Sequence[tuple[Member, str]]
 ) -> None:
-    """Each member comes with the checksum that its file had when the hub was fingerprinted."""
+    """Preprocess the members and store their shards. Each comes with the checksum that its file must have."""
     rows: dict[SplitName, list[Json]] = defaultdict(list)
     for (photo, wanted, *_), sha256 in members:
         pixels = after_steps(read_unchanged(photo, sha256), spec.steps, spec.size)

@@ -106,7 +106,10 @@ def _select(
     run_tasks: TaskRunner,
     progress: Progress,
 ) -> tuple[str, Matches, Selection]:
-    """The hub's fingerprint and rows. Those of a stored hub with these contents are never drawn again."""
+    """Return the hub's fingerprint and rows.
+
+    Those of a stored hub with these contents are never drawn again.
+    """
     spec, names = plan.spec, store.children("hubs")
     records = dict(zip(names, store.map(partial(find_hub, store), names), strict=True))
     same = [each for each in (plan.stored, *records.values()) if each and each.contents == contents]

@@ -54,7 +54,7 @@ class HubUpgrade:
     progress: Progress
 
     def inheritance(self, records: Mapping[str, HubRecord | None]) -> Inheritance | None:
-        """The hub that these inputs built if it is sound, or else a sound split of the same photos.
+        """Return the hub that these inputs built if it is sound, or else a sound split of the same photos.
 
         Hubs that differ only in recipe, size or balancing must have one split, whichever version built them.
         """
@@ -87,7 +87,7 @@ class HubUpgrade:
         )
 
     def _has_the_same_photos(self, lines: Sequence[Line], exact_patients: bool) -> bool:
-        """Patients may have been joined or newly recognised since, which the check for leaks covers."""
+        """Return whether a ledger has these photos and labels. Its patients may have been joined since."""
         then = {line.id: line for line in lines if line.sha256}
         if len(then) != len(self.photos):
             return False
@@ -105,7 +105,7 @@ class HubUpgrade:
         return True
 
     def _released_fingerprints(self, lines: Sequence[Line] | None) -> list[str]:
-        """What version 0.1.0 would have called this hub, for each way in which it may have read patients."""
+        """Return what version 0.1.0 would have called this hub, for each way it may have read patients."""
         readings = [
             {p.id: p.patient and f"{p.source}/{p.patient.partition('/')[2]}" for p in self.photos},
             {line.id: line.patient for line in lines or ()},
@@ -200,7 +200,7 @@ class HubUpgrade:
     def _passes(
         self, fingerprint: str, record: HubRecord | None, lines: Sequence[Line], in_split: Sequence[str]
     ) -> bool:
-        """Ends the check of the hub that these inputs built, says its outcome, and remembers it."""
+        """End the check of the hub that these inputs built, say its outcome, and remember it."""
         faults = (*in_split, *self._other_pixels(lines))
         if record:
             write_hub(self.store, record.model_copy(update={"contents": self.contents, "faults": faults}))

@@ -31,7 +31,7 @@ def between_thumbnails(first: np.void, second: np.void, between_keypoints: Matri
 
 
 def best_flip_or_turn(first: np.void, second: np.void) -> Matrix:
-    """The one of the eight flips and quarter turns under which the thumbnails correlate best."""
+    """Return the one of the eight flips and quarter turns under which the thumbnails correlate best."""
     still, moving = thumbnail_of(first)[0], thumbnail_of(second)[0]
     last = THUMBNAIL - 1
     options = [
@@ -80,7 +80,7 @@ def agreement(first: np.void, second: np.void, matrix: Matrix) -> Agreement:
 
 
 def _drift(proposed: Matrix, refined: Any) -> float:
-    """A change of scale is left out, since the rim of a small copy is uncertain by a pixel."""
+    """Measure the refinement in pixels, but for its scale, as a small copy's rim is uncertain."""
     change = np.linalg.solve(proposed, np.vstack([refined, (0, 0, 1)])) - np.eye(3)
     radius = (THUMBNAIL - 1) / 2
     return float(
@@ -89,5 +89,5 @@ def _drift(proposed: Matrix, refined: Any) -> float:
 
 
 def _fine(thumbnail: Any) -> Any:
-    """The band of single vessels. Broader shapes, such as the arcades, are alike in different eyes."""
+    """Keep the band of single vessels, as broader shapes are alike in different eyes."""
     return cv2.GaussianBlur(thumbnail, (0, 0), 0.6) - cv2.GaussianBlur(thumbnail, (0, 0), 1.2)

@@ -20,7 +20,7 @@ _CLOSE_CODES = 26  # differing bits
 
 
 def pairs_by_pattern(patterns: Patterns, at_least: float) -> list[tuple[float, int, int]]:
-    """The correlation and the two rows of each pair whose patterns are that alike, the most alike first."""
+    """Return the correlation and the rows of each pair of patterns that alike, the most alike first."""
     if len(patterns) < 2:
         return []
     candidates = np.unique(np.concatenate(list(_sorted_neighbours(patterns))))
@@ -34,7 +34,7 @@ def pairs_by_pattern(patterns: Patterns, at_least: float) -> list[tuple[float, i
 
 
 def pairs_by_keypoints(keypoints: Keypoints) -> list[tuple[int, int]]:
-    """The rows (of N × COUNT) in which two or more close keypoints imply one motion, the likeliest first."""
+    """Pair the rows (of N × COUNT) in which two close keypoints imply one motion, likeliest first."""
     flat = keypoints.ravel()
     first, second = np.divmod(_close_keypoints(flat), len(flat))
     pairs = first // COUNT * len(keypoints) + second // COUNT
@@ -52,7 +52,7 @@ def pairs_by_keypoints(keypoints: Keypoints) -> list[tuple[int, int]]:
 
 
 def _close_keypoints(keypoints: Keypoints) -> NDArray[np.int64]:
-    """Pairs, as first × N + second, of keypoints whose codes are close: locality-sensitive hashing."""
+    """Find keypoints with close codes by locality-sensitive hashing. A pair is first × N + second."""
     numbers = np.flatnonzero(keypoints["size"]).astype(np.uint64)
     codes = np.ascontiguousarray(keypoints["code"])
     stable = codes[numbers, 0]  # the lower frequencies
@@ -80,7 +80,7 @@ def _close_keypoints(keypoints: Keypoints) -> NDArray[np.int64]:
 
 
 def _sorted_neighbours(patterns: Patterns) -> Iterator[NDArray[np.int64]]:
-    """Pairs, as first × N + second, that come close when their codes are sorted in some order of bytes."""
+    """Yield the pairs, as first × N + second, that lie close when the codes are sorted in some order."""
     codes = _codes(patterns)
     random = np.random.default_rng(0)
     for _ in range(_ORDERINGS):
@@ -95,7 +95,7 @@ def _sorted_neighbours(patterns: Patterns) -> Iterator[NDArray[np.int64]]:
 
 
 def _codes(patterns: Patterns) -> NDArray[np.uint8]:
-    """Signs of random projections of features that no flip or quarter turn changes."""
+    """Return the signs of random projections of features that no flip or quarter turn changes."""
     blocks = np.array_split(patterns, len(patterns) // _BLOCK + 1)
     total = sum(_unoriented(block).sum(axis=0, dtype=np.float64) for block in blocks)
     # Among a few photos, the mean would be much of a pair of copies, and taking it away would part them.

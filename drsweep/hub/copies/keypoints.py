@@ -35,7 +35,7 @@ class Fit(NamedTuple):
 
 
 def find_keypoints(detail: NDArray[np.float32], allowed: NDArray[np.uint8]) -> Keypoints:
-    """The strongest SIFT keypoints of an image from -1 to 1, with codes that no turn or flip changes."""
+    """Find the strongest SIFT keypoints of an image from -1 to 1, with codes that no turn changes."""
     detector = cv2.SIFT.create(contrastThreshold=0.02, edgeThreshold=12, enable_precise_upscale=True)
     found = detector.detect(np.rint(127.5 + 127 * detail).astype(np.uint8), allowed)
     # SIFT repeats a keypoint for each of its angles, which are not used here.
@@ -72,7 +72,7 @@ def differing_bits(first: NDArray[np.uint64], second: NDArray[np.uint64]) -> Any
 
 
 def agree(first: Keypoints, second: Keypoints, other_first: Keypoints, other_second: Keypoints) -> Any:
-    """Whether the motion that one pair of keypoints implies also fits another pair, which lies elsewhere."""
+    """Return whether the motion that one pair of keypoints implies also fits another, distant pair."""
     mirrored = first["mirrored"] != second["mirrored"]
     alike = mirrored == (other_first["mirrored"] != other_second["mirrored"])
     factor, other_factor = (
@@ -86,7 +86,7 @@ def agree(first: Keypoints, second: Keypoints, other_first: Keypoints, other_sec
 
 
 def fit_keypoints(first: Keypoints, second: Keypoints) -> Fit | None:
-    """The similarity transform, mirrored or not, that RANSAC finds among keypoints with matching codes."""
+    """Fit a similarity transform, mirrored or not, to the keypoints with matching codes, by RANSAC."""
     first, second = first[first["size"] > 0], second[second["size"] > 0]
     distances = differing_bits(first["code"][:, None], second["code"])
     close = distances.min(axis=1) <= SAME_PATCH
@@ -118,7 +118,7 @@ def _mirror(points: Any, mirrored: Any) -> Any:
 
 
 def _patches(image: Any, places: Any, axes: Any) -> Any:
-    """The patch around each keypoint, taken along its own axis and at its own size."""
+    """Return the patch around each keypoint, taken along its own axis and at its own size."""
     steps = (_PATCH_RADIUS * axes).astype(np.complex64)[:, None, None]
     points = places.astype(np.complex64)[:, None, None] + steps * _patch_geometry()[0]
     none: Any = None
@@ -127,7 +127,7 @@ def _patches(image: Any, places: Any, axes: Any) -> Any:
 
 
 def _main_directions(patches: Any) -> Any:
-    """The angle of each patch's structure tensor, which is steadier on vessels than SIFT's own angle."""
+    """Return the angle of each patch's structure tensor, which is steadier on vessels than SIFT's."""
     gradients = np.gradient(patches, axis=2) + np.complex64(1j) * np.gradient(patches, axis=1)
     weights = np.clip(1 - np.abs(_patch_geometry()[0]) ** 2, 0, 1)
     return np.angle((gradients**2 * weights).sum(axis=(1, 2))) / 2
@@ -149,6 +149,6 @@ def _patch_geometry() -> tuple[Any, Any, Any]:
 
 @cache
 def _lowest_frequencies() -> Any:
-    """Where 128 of them lie in a flat spectrum, leaving out the three whose sign says nothing."""
+    """Return where the 128 lowest lie in a flat spectrum, without the three whose sign says nothing."""
     waves = np.arange(_PATCH)
     return np.argsort(np.hypot(waves[:, None], waves).ravel(), kind="stable")[3:131]

@@ -26,7 +26,7 @@ def pattern_of(detail: Any) -> NDArray[np.int8]:
 
 
 def format_1_pattern(pixels: Pixels) -> NDArray[np.int8]:
-    """The pattern as ledgers in format 1 hold it, for a black surround. It must not change."""
+    """Return the pattern as ledgers in format 1 hold it, for a black surround. It must not change."""
     retina, window = _retina(pixels), _window()
     green = np.log(retina[..., 1] + 16)
     # The rim, the lighting and the bright disc look alike in all photos, so each is played down.
@@ -36,7 +36,7 @@ def format_1_pattern(pixels: Pixels) -> NDArray[np.int8]:
 
 
 def correlation(first: Patterns, second: Patterns) -> NDArray[np.float64]:
-    """Row by row, the best over the eight ways to flip and turn a photo."""
+    """Correlate the patterns row by row, taking the best of the eight flips and quarter turns."""
     # The sums are of small integers, so they are exact in float32 and the same on every machine.
     left, right = first.astype(np.float32), second.astype(np.float32)
     products = np.stack([left * right, left * right.transpose(0, 2, 1)], axis=1)
@@ -47,7 +47,7 @@ def correlation(first: Patterns, second: Patterns) -> NDArray[np.float64]:
 
 
 def _retina(pixels: Pixels) -> Any:
-    """The retina on a small square, placed by its moments: a small copy's box would be off by a pixel."""
+    """Place the retina on a small square by its moments, as a small copy's box is off by a pixel."""
     frame = resized(pixels, 4 * _THUMBNAIL, 4 * _THUMBNAIL).astype(np.float32)
     light = cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) @ np.ones(3, np.float32)
     usual = np.median(light[light >= 0.99 * light.mean()])

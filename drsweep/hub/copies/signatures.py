@@ -32,7 +32,7 @@ _LEVELS = 7  # on each side of zero
 
 
 def signature(pixels: Pixels) -> bytes:
-    """It is empty for a tiny or featureless photo, and for a page, where one word can be all that differs."""
+    """Compute a photo's signature. A tiny or featureless photo, or a page of text, has an empty one."""
     if min(pixels.shape[:2]) < _MIN_SIDE:
         return b""
     small = shrunk(pixels, 2 * _WORKING_SIDE)
@@ -60,7 +60,7 @@ def signature(pixels: Pixels) -> bytes:
 
 
 def thumbnail_of(record: np.void) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """A signature's picture of the retina's local contrast, from -1 to 1, and where the retina is in it."""
+    """Unpack the retina's local contrast, from -1 to 1, and the mask of where the retina is in it."""
     packed = record["thumbnail"]
     levels = np.concatenate([packed >> 4, packed & 15]).reshape(THUMBNAIL, THUMBNAIL)
     inside = levels > 0
@@ -75,7 +75,7 @@ def _cut_to_working_size(pixels: Pixels, mask: Mask) -> tuple[Pixels, Mask]:
 
 
 def _detail(retina: Pixels, window: Any, rim_distance: Any) -> NDArray[np.float32] | None:
-    """Local contrast in green from -1 to 1, or None if it has none beyond what rounding and JPEG leave.
+    """Return the local contrast in green from -1 to 1, or None if rounding and JPEG explain it all.
 
     The lighting, the rim and the bright disc look alike in all eyes, so each is played down.
     """
@@ -94,7 +94,7 @@ def _detail(retina: Pixels, window: Any, rim_distance: Any) -> NDArray[np.float3
 
 
 def _placement(mask: Mask) -> NDArray[np.float64]:
-    """It fits the thumbnail to the retina's moments, so that a squeezed copy gives the same thumbnail."""
+    """Fit the thumbnail to the retina's moments, so that a squeezed copy gives the same thumbnail."""
     moments = cv2.moments(mask)
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
     radii = 1.9 * np.sqrt(np.array([moments["mu20"], moments["mu02"]]) / moments["m00"])  # a disc's is 2σ
@@ -117,7 +117,10 @@ def _thumbnail(detail: Any, window: Any, placement: Any) -> NDArray[np.uint8]:
 
 
 def _is_a_page(pixels: Pixels, mask: Mask, detail: Any) -> bool:
-    """`mask` marks what was taken for the retina, and `detail` is the local contrast inside it."""
+    """Recognise a screenshot, a chart or a document, where one word can be all that differs.
+
+    `mask` marks what was taken for the retina, and `detail` is the local contrast inside it.
+    """
     x, y, width, height = cv2.boundingRect(mask)
     area = cv2.countNonZero(mask)
     if area < 0.35 * mask.size and _marks_outside(pixels, mask) >= 3:
@@ -128,20 +131,20 @@ def _is_a_page(pixels: Pixels, mask: Mask, detail: Any) -> bool:
 
 
 def _marks_outside(pixels: Pixels, mask: Mask) -> int:
-    """How many small and sharp shapes, such as letters, lie around the mask."""
+    """Return how many small and sharp shapes, such as letters, lie around the mask."""
     edges = cv2.Canny(pixels, 200, 400) * (1 - cv2.dilate(mask, np.ones((15, 15), np.uint8)))
     sides = cv2.connectedComponentsWithStats(edges)[2][1:, 2:4].max(axis=1)
     return int(np.count_nonzero((sides >= 4) & (sides < max(mask.shape) / 6)))
 
 
 def _flat_share(pixels: Pixels, mask: Mask) -> float:
-    """The share of the mask that is filled with plain colours."""
+    """Return the share of the mask that is filled with plain colours."""
     spread: Any = cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     return float(np.mean(brightness(spread)[mask > 0] == 0))
 
 
 def _ruled_share(detail: Any) -> float:
-    """How far the edges keep to two directions at right angles, as text and tables do and vessels do not."""
+    """Measure how far the edges keep to two directions at right angles, as those of text do."""
     doubled = (cv2.Scharr(detail, -1, 1, 0) + np.complex64(1j) * cv2.Scharr(detail, -1, 0, 1)) ** 2
     energy = np.abs(doubled) + 1e-6
     return float(abs(np.sum(doubled**2 / energy)) / energy.sum())

@@ -29,7 +29,7 @@ ORIGINAL = "original"
 
 
 def variants_of(pixels: Pixels, names: Sequence[str], size: int, seed: str) -> Iterator[Pixels]:
-    """A `size`×`size` image for each name. What is random depends on `seed` and the name alone."""
+    """Yield a `size`×`size` image for each name. What is random depends on `seed` and the name alone."""
     # Up to twice the size, so that a zoomed variant is as sharp as the original.
     larger = squared(pixels, min(2 * size, max(size, *pixels.shape[:2])))
     for name in names:

@@ -34,7 +34,7 @@ def is_dicom(content: bytes) -> bool:
 
 
 def read_headers(files: Sequence[DicomFile]) -> list[DicomHeader]:
-    """Reads only the start of each file. A damaged one has an empty header, and fails when it is decoded."""
+    """Read the header at the start of each file. A damaged file gives an empty one."""
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(16) as pool:  # on S3 each is a request
         return list(pool.map(_read_header, files))
 
@@ -62,7 +62,7 @@ def _parse_header(start: io.BytesIO) -> DicomHeader | None:
 
 
 def open_image(content: bytes, max_megapixels: int) -> Image.Image:
-    """The file's one frame as 8-bit RGB or grey. Its size is checked before any pixel is decoded."""
+    """Return the file's one frame as 8-bit RGB or grey. Its size is checked before any pixel is decoded."""
     from pydicom import dcmread
     from pydicom.pixels.decoders.base import get_decoder
     from pydicom.pixels.processing import apply_color_lut

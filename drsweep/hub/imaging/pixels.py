@@ -40,7 +40,7 @@ class Box(NamedTuple):
 
 
 def decode(content: bytes, at_least: int | None = None) -> tuple[Pixels, float]:
-    """Upright 8-bit RGB, and its size as a fraction of the file's own.
+    """Return upright 8-bit RGB, and its size as a fraction of the file's own.
 
     A JPEG is decoded at a half, a quarter or an eighth if both its sides then keep `at_least` pixels.
     """
@@ -132,13 +132,13 @@ def shrunk(pixels: Pixels, longest: int) -> Pixels:
 
 
 def squared(pixels: Pixels, side: int) -> Pixels:
-    """Scaled to fit a square, with the aspect ratio kept and black on either side."""
+    """Scale to fit a square, keeping the aspect ratio, with black on either side."""
     # The bars go on before the last scaling, or rounding the shorter side would stretch a small image.
     return resized(with_bars(shrunk(pixels, 4 * side)), side, side)
 
 
 def with_bars(values: NDArray[Number]) -> NDArray[Number]:
-    """Made square with zeros."""
+    """Pad with zeros to a square."""
     side = max(values.shape[:2])
     margins = [((side - length) // 2, (side - length + 1) // 2) for length in values.shape[:2]]
     return np.pad(values, [*margins, (0, 0)])

@@ -179,7 +179,7 @@ def _opened(pixels: Pixels, side: int) -> Any:
 
 
 def _wide_blur(values: Any, sigma: float) -> Any:
-    """A Gaussian blur done on a smaller copy, as its cost grows with σ."""
+    """Apply a Gaussian blur on a smaller copy, as its cost grows with σ."""
     height, width = values.shape[:2]
     step = max(1.0, sigma / 4)
     small_size = (max(1, round(width / step)), max(1, round(height / step)))

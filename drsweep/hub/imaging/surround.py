@@ -15,7 +15,7 @@ _MAX_LAYERS = 3  # as in a turned copy: black corners, a white margin, a black f
 
 
 def brightness(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Each pixel's brightest channel."""
+    """Return each pixel's brightest channel."""
     return np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
 
 
@@ -24,7 +24,7 @@ def has_dark_corners(pixels: NDArray[np.uint8]) -> bool:
 
 
 def mask_on_black(pixels: NDArray[np.uint8]) -> Mask:
-    """The convex hull of the largest lit region.
+    """Return the convex hull of the largest lit region.
 
     Otsu's threshold parts the bright and the dim half of an unevenly lit retina. This one sits just above
     the black surround, and is taken on the brightest channel.
@@ -36,7 +36,7 @@ def mask_on_black(pixels: NDArray[np.uint8]) -> Mask:
 
 
 def mask_inside_surrounds(pixels: NDArray[np.uint8]) -> Mask | None:
-    """What is left when each flat colour is peeled off the edge in turn, or None if there is none."""
+    """Return what is left when each flat colour is peeled off the edge in turn, or None if there is none."""
     region: Mask = np.ones(pixels.shape[:2], np.uint8)
     peeled: list[Any] = []
     for _ in range(_MAX_LAYERS):
@@ -52,7 +52,7 @@ def mask_inside_surrounds(pixels: NDArray[np.uint8]) -> Mask | None:
 
 
 def _edge_colour(pixels: Any, region: Any, outer_colour: Any) -> Any:
-    """The flat colour along the region's edge, if it has one that differs from the layer around it."""
+    """Return the flat colour along the region's edge, if it has one that differs from the layer around it."""
     core = cv2.erode(region, np.ones((3, 3), np.uint8), borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     edge = pixels[region > core].astype(np.int16)
     candidates = edge[(np.ptp(edge, axis=1) <= 12) | (edge.min(axis=1) >= _LIGHT)]
@@ -72,7 +72,7 @@ def _edge_colour(pixels: Any, region: Any, outer_colour: Any) -> Any:
 
 
 def _inside(pixels: Any, region: Any, colour: Any) -> Mask:
-    """The hull of the largest part of the region that is not of that colour."""
+    """Return the hull of the largest part of the region that is not of that colour."""
     if colour.max() <= _DARK:
         light = brightness(pixels)
         return _largest_hull(_lit(light, colour.max(), light[region > 0][::7]) & region)
@@ -89,7 +89,7 @@ def _inside(pixels: Any, region: Any, colour: Any) -> Mask:
 
 
 def _closed(marked: Any) -> Any:
-    """Scattered marks become one patch, and lone specks go."""
+    """Join scattered marks into one patch, and remove lone specks."""
     side = 2 * (max(marked.shape) // 40) + 1
     patch = cv2.morphologyEx(marked.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
     return cv2.medianBlur(patch, 3)

@@ -33,7 +33,7 @@ class Aptos(Dataset):
 
 
 def _label_files(folder: Folder) -> dict[SplitName | None, str]:
-    """A common repack cuts the graded photos into three parts. The original's test.csv has no grades."""
+    """Return the label file of each part: three in a common repack, and one in the original."""
     train = "train_1.csv" if folder.has("train_1.csv") else "train.csv"
     if folder.has("valid.csv", "test.csv"):
         return {"train": train, "val": "valid.csv", "test": "test.csv"}

@@ -71,11 +71,11 @@ class Source(Component, kind="source"):
         return Listing(self, Grades(setting.classes, setting.relabel, {}))
 
     def paths(self) -> tuple[str, ...]:
-        """The paths that the hub file gives for it."""
+        """Return the paths that the hub file gives for it."""
         return ()
 
     def read(self, setting: Setting) -> "Listing":
-        """Raises NotFound if none of the dataset is there, and InputError if only a part of it is."""
+        """List the photos. Raises NotFound if none of the dataset is there, and InputError if a part is."""
         raise NotImplementedError
 
 
@@ -164,7 +164,10 @@ class Listing:
         split: SplitName | None = None,
         details: Details | None = None,
     ) -> None:
-        """`origin` is None if the file is missing. `place` says where the grade was read."""
+        """Add a photo, whose `origin` is None if its file is missing.
+
+        `place` says where the grade was read.
+        """
         name, details = one_line(name), details or Details()
         known_patient = self._patient(patient)
         with located(place):
@@ -254,7 +257,7 @@ class Listing:
 
 
 def _patients_of_rows(details: list[Details], named: Mapping[str, str]) -> dict[str, str]:
-    """A row is its own patient, unless the names of its photos agree on one."""
+    """Give each row a patient: the one that its photos' names agree on, or else the row itself."""
     names: dict[str, set[str]] = {}
     for item in details:
         if item.row:

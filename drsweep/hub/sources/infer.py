@@ -58,7 +58,7 @@ class Labels(NamedTuple):
 
 
 def infer_hub_file(url: str, scale: Scale | None, size: int) -> Inference:
-    """`scale` is the user's own, if they gave one. The hub has `size` pixels unless its photos have fewer."""
+    """Infer a hub of `size` pixels, or fewer if its photos have fewer. `scale` is the user's own, if any."""
     folder, remarks = Folder(open_store(url)), list[str]()
     sources = labelled_sources(folder, size, remarks) or [_class_folders(folder)]
     classes, photos, _ = read_labels(sources, scale, size)
@@ -75,7 +75,7 @@ def infer_hub_file(url: str, scale: Scale | None, size: int) -> Inference:
 
 
 def labelled_sources(folder: Folder, size: int, remarks: list[str]) -> list[Dataset]:
-    """The public dataset whose layout the folder has, or else a table for each label file, if any."""
+    """Return the public dataset whose layout the folder has, or else a table for each label file, if any."""
     if public := _public_dataset(folder, size):
         return [public]
     photos = list(photos_in(folder))
@@ -97,7 +97,7 @@ def photos_in(folder: Folder) -> dict[str, StoredFile]:
 
 
 def read_labels(sources: Sequence[Dataset], scale: Scale | None, size: int) -> Labels:
-    """Without a `scale`, the grades must be small numbers or the usual names of the DR grades."""
+    """Read the sources. Without a `scale`, the grades must be small numbers or the DR grades' names."""
     if scale:
         return _read(sources, scale, size)
     if not sources[0].public:
@@ -142,7 +142,7 @@ def _has_class_folders(photos: Sequence[str]) -> bool:
 
 
 def common_folder(paths: Sequence[str]) -> str:
-    """The folders that all the paths lie in, as unpacking an archive leaves them, with a final slash."""
+    """Return the folders that all the paths lie in, with a final slash."""
     first, last = (path.split("/")[:-1] for path in (min(paths), max(paths)))
     shared = next((n for n, pair in enumerate(zip(first, last, strict=False)) if len(set(pair)) > 1), None)
     return "".join(f"{name}/" for name in min(first, last, key=len)[:shared])
@@ -167,7 +167,7 @@ def _public_dataset(folder: Folder, size: int) -> Dataset | None:
 
 
 def _possible_label_files(folder: Folder, photos: Sequence[str]) -> list[str]:
-    """Any spreadsheet may be one, and a .txt file if it starts by naming a photo."""
+    """Return every spreadsheet, and each .txt file that starts by naming a photo."""
     files, names = folder.files(), {comparable(stem(path)) for path in photos}
 
     def names_a_photo(entry: ListedFile) -> bool:
@@ -185,7 +185,7 @@ def _possible_label_files(folder: Folder, photos: Sequence[str]) -> list[str]:
 
 
 def _has_grades(table: TableSource) -> bool:
-    """Any other fault of the file is reported when it is read in earnest."""
+    """Return whether the file has columns of photos and grades, whatever other faults it has."""
     try:
         table.read(Setting(Places(None), DR_GRADES))
     except (InputError, NotFound) as error:
@@ -227,7 +227,7 @@ def _check_order_is_known(source: Folders) -> None:
 
 
 def _longest_side(photos: Sequence[Photo], enough: int) -> int:
-    """Of a few photos, and at most `enough`: storing more pixels than the photos have gains nothing."""
+    """Return the longest side among a few photos, but no more than `enough`."""
     sides = []
     for photo in sorted(photos, key=lambda photo: digest(photo.id))[:_PHOTOS_MEASURED]:
         with suppress(BadPhoto):
@@ -244,7 +244,7 @@ def _as_written(source: Source) -> Json:
 
 
 def _name_of(folder: Folder) -> str:
-    """The folder's name in the letters that a hub's may have. A digest stands in for other scripts."""
+    """Return the folder's name in the letters that a hub's may have. A digest stands in for other scripts."""
     own = unicodedata.normalize("NFKD", str(folder).rpartition("/")[2])
     name = re.sub(r"[^\w.-]+", "-", own.encode("ascii", "ignore").decode()).strip("_.-")[:48] or "photos"
     return f"{name}-{digest(own)[:6]}" if any(c.isalpha() and not c.isascii() for c in own) else name

@@ -49,7 +49,10 @@ class LabelTable:
     is_workbook: bool = False
 
     def position(self, role: str, names: Sequence[str]) -> int | None:
-        """The column with one of the headings. Of two for the photo, an id and a path, the likelier."""
+        """Find the column with one of the headings.
+
+        Of two for the photo, an id and a path, take the likelier.
+        """
         headings = list(map(heading, self.header))
         wanted = dict.fromkeys(map(heading, names))
         matches = [place for name in wanted for place, found in enumerate(headings) if found == name]
@@ -70,7 +73,7 @@ class LabelTable:
         return [_cell(cells, position) for _, cells in self.lines]
 
     def rows(self, positions: Mapping[str, int | None]) -> list[LabelRow]:
-        """Each row's cells by their role. A role without a column reads as empty."""
+        """Return each row's cells by their role. A role without a column reads as empty."""
         rows = []
         for number, cells in self.lines:
             picked = {role: _cell(cells, position) for role, position in positions.items()}
@@ -96,7 +99,7 @@ class LabelFile:
                 raise InputError("only an xlsx file has sheets. Leave `sheet` out.")
 
     def table(self, *layouts: Columns) -> tuple[LabelTable, Columns]:
-        """The table below the header that has the columns of a layout, and the first layout that fits."""
+        """Find a header with the columns of a layout, and return its table and the first such layout."""
         with located(self._file):
             readings = (
                 _sheets(self._content, self._sheet) if self._is_workbook else _separations(self._content)
@@ -111,7 +114,7 @@ class LabelFile:
         return LabelTable(file, header, _without_total(lines), self._is_workbook), layout
 
     def pairs(self) -> LabelTable:
-        """A bare list, with a photo and a grade on each line. Raises NoHeader if it starts otherwise."""
+        """Read a bare list, with a photo and a grade on each line. Raises NoHeader if it starts otherwise."""
         with located(self._file):
             if self._is_workbook:
                 rows: Iterable[list[str]] = next(iter(_sheets(self._content, self._sheet).values()))
@@ -132,7 +135,7 @@ class LabelFile:
 
 
 def read_table(folder: Folder, name: str, columns: Columns, attributes: Sequence[str] = ()) -> list[LabelRow]:
-    """The rows of a file whose columns are known."""
+    """Return the rows of a file whose columns are known."""
     table, layout = LabelFile(folder, name).table({**columns, **attribute_columns(attributes)})
     return _at_least_one(table, table.positions(layout))
 
@@ -156,7 +159,7 @@ def attributes_of(row: LabelRow) -> dict[str, str]:
 
 
 def heading(text: str) -> str:
-    """A heading as it is compared: `Patient ID` is `patient_id`."""
+    """Normalise a heading for comparing, so that `Patient ID` is `patient_id`."""
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
@@ -207,7 +210,7 @@ def _sheets(content: bytes, wanted: str) -> dict[str, Iterator[list[str]]]:
 
 
 def _start(rows: Iterator[list[str]]) -> list[list[str]]:
-    """The rows among which the header may be."""
+    """Return the rows among which the header may be."""
     try:
         return [cells[:_MAX_COLUMNS] for cells in islice(rows, _HEADER_WITHIN)]
     except csv.Error:  # with the wrong separator, a quote can swallow the file
@@ -219,7 +222,7 @@ def _start(rows: Iterator[list[str]]) -> list[list[str]]:
 def _find_header(
     starts: Mapping[str, list[list[str]]], layouts: Sequence[Columns]
 ) -> tuple[str, int, Columns]:
-    """The sheet or separator, the header's row number, and the layout that it has."""
+    """Return the sheet or separator, the header's row number, and the layout that it has."""
     candidates = [
         (title, number, cells, set(map(heading, cells)) - {""})
         for title, rows in starts.items()
@@ -257,7 +260,7 @@ def no_column(name: str, header: Sequence[str]) -> NoHeader:
 
 
 def _without_total(lines: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
-    """A spreadsheet may end with a row of sums."""
+    """Drop the row of sums that a spreadsheet may end with."""
     first_cell = next(filter(None, lines[-1][1]), "") if lines else ""
     return lines[:-1] if heading(first_cell) in ("total", "totals", "grandtotal", "sum") else lines
 

@@ -41,7 +41,7 @@ class Messidor2(Dataset):
 
 
 def _photos_folder(labels: Folder, tree: list[Folder], names: set[str]) -> Folder:
-    """The photos are below the labels or, being another download, in any folder that has their names."""
+    """Find the photos below the labels or, if they are another download, in any folder with their names."""
     if labels.has("IMAGES"):
         return labels / "IMAGES"
     if any(map(PHOTO_SUFFIX.search, labels.files())):

@@ -43,13 +43,13 @@ def stem(path: str) -> str:
 
 
 def eye_in_name(name: str) -> Side | None:
-    """The eye that a file's name, a heading or a cell names, as `16_left`, `12_r1` and `OS grade` do."""
+    """Return the eye in a file's name, a heading or a cell, as in `16_left`, `12_r1` and `OS grade`."""
     sides = {bool(match["left"]) for match in _EYE.finditer(_original(name))}
     return ("left" if sides.pop() else "right") if len(sides) == 1 else None
 
 
 def versions_in_names(paths: Sequence[str]) -> dict[str, str]:
-    """For each path of an augmented version, or of a photo that has some, the name of that photo."""
+    """Map each path of an augmented version, or of a photo that has some, to that photo's name."""
     originals = {path: _original(path) for path in paths}
     varied = {original for path, original in originals.items() if original != stem(path).casefold()}
     if not varied:
@@ -62,7 +62,7 @@ def versions_in_names(paths: Sequence[str]) -> dict[str, str]:
 def patients_in_names(
     paths: Sequence[str], pattern: str = "", ask: bool = True, grades: Mapping[str, str] | None = None
 ) -> dict[str, str]:
-    """The patient of each path that names one, by `pattern` or else by a common form.
+    """Return the patient of each path that names one, by `pattern` or else by a common form.
 
     If `ask`, names that fall into groups in no known form are an InputError. `grades` gives each path's class
     as written, so that the folders of classes are not taken for those of patients.
@@ -101,7 +101,7 @@ def _original(path: str) -> str:
 
 
 def _words(name: str) -> list[str]:
-    """The words of a name, but for the eye and any date."""
+    """Return the words of a name, but for the eye and any date."""
     return _WORD.findall(_DATE.sub(" ", _EYE.sub(" ", name)).strip(" _-."))
 
 
@@ -128,7 +128,7 @@ def _could_be_patients(ids: Collection[str], at_least: float) -> bool:
 
 
 def _columns(names: Iterable[str]) -> list[list[dict[str, str]]]:
-    """For each set of names with as many words: each name's first word, each name's second, and so on."""
+    """Group names by their count of words, and return each group's first words, second words and so on."""
     shapes: dict[int, dict[str, list[str]]] = defaultdict(dict)
     for name in names:
         words = _words(name)
@@ -140,7 +140,7 @@ def _columns(names: Iterable[str]) -> list[list[dict[str, str]]]:
 
 
 def _beside_eyes(names: Collection[str]) -> dict[str, str]:
-    """In a name that gives the eye, the patient is the first word that varies as a patient's id would."""
+    """Find the patient in each name that gives the eye: the first word that varies as an id would."""
     eyes = {name: match for name in names if (match := _EYE.search(name)) and match[0] != name}
     found = {}
     for name, match in eyes.items():
@@ -162,7 +162,7 @@ def _beside_eyes(names: Collection[str]) -> dict[str, str]:
 
 
 def _called_patients(names: Collection[str]) -> dict[str, str]:
-    """`patient12_3` and `P012-macula`. A bare `p12` may as well be photo 12."""
+    """Find ids that are called a patient's, as in `patient12_3`. A bare `p12` may as well be photo 12."""
     found = {
         name: word
         for name in names
@@ -173,7 +173,7 @@ def _called_patients(names: Collection[str]) -> dict[str, str]:
 
 
 def _patient_folders(originals: Mapping[str, str], grades: Mapping[str, str]) -> dict[str, str]:
-    """The outermost level of folders that is as many and as small as patients' folders are."""
+    """Return the outermost level of folders that is as many and as small as patients' folders are."""
     nested = [path for path in originals if "/" in path]
     folders = {path: [part for part in path.split("/")[:-1] if not split_named(part)] for path in nested}
     classes = {
@@ -195,7 +195,7 @@ def _patient_folders(originals: Mapping[str, str], grades: Mapping[str, str]) ->
 
 
 def _with_folders(named: dict[str, str], folders: dict[str, str]) -> dict[str, str]:
-    """The folder is the patient, unless that would part those whom the names join."""
+    """Take each folder for the patient, unless that would part photos whose names join them."""
     pairs = {(named[path], folder) for path, folder in folders.items() if path in named}
     names, holders = {name for name, _ in pairs}, {folder for _, folder in pairs}
     if len(pairs) == len(names) == len(holders):  # they agree, and the name's spelling is the barer
@@ -225,7 +225,7 @@ def _ask_about_groups(names: Collection[str]) -> None:
 
 
 def _pattern_for(name: str, word: str) -> str:
-    """A pattern that finds the word at the same place in other names."""
+    """Return a pattern that finds the word at the same place in other names."""
     place = re.search(rf"(?<![^\W_]){re.escape(word)}", name)
     before = len(re.findall(r"[ _.-]+", name[: place.start()])) if place else 0
     piece = r"[^/ _.-]+"

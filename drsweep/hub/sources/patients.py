@@ -34,7 +34,7 @@ _NO_ID = re.compile(  # a date, a time, a fraction or a sentence
 
 
 def patient_id(cohort: str, written: str) -> str:
-    """`cohort/id`, whatever the id's case and spaces. A spreadsheet saves 01234 as 1234, 1234.0 or 1,234."""
+    """Return `cohort/id`, whatever the id's case and spaces, and however a spreadsheet saved its number."""
     if written.isascii() and written.isdigit():
         return f"{cohort}/{written.lstrip('0') or '0'}"
     text = "".join(unicodedata.normalize("NFKC", written).casefold().replace("\\", "/").split())
@@ -43,7 +43,7 @@ def patient_id(cohort: str, written: str) -> str:
 
 
 def patient_column(table: LabelTable, used: Collection[int]) -> int | None:
-    """The column whose heading says that it holds patients. One that only may is asked about."""
+    """Return the column whose heading says that it holds patients. One that only may is asked about."""
     unused = [place for place in range(len(table.header)) if place not in used]
     headings = {place: heading(table.header[place]) for place in unused}
     for form in (_PATIENTS, _ALSO_PATIENTS, _PATIENTS_NAMES):
@@ -82,7 +82,7 @@ def _is_something_else(title: str) -> bool:
 
 
 def _repeat_like_patients(ids: Sequence[str]) -> bool:
-    """Measurements repeat too, but they are short numbers that recur by chance, anywhere in the file."""
+    """Tell ids from measurements, which are short numbers that recur by chance anywhere in the file."""
     counts = Counter(ids)
     repeated = sum(count for count in counts.values() if count > 1) / len(ids)
     if (

@@ -24,7 +24,7 @@ _JUST_PHOTOS = re.compile(r"(all|fundus|original|raw)?[ _-]?(images?|imgs?|photo
 
 
 def photo_file(store: Store, entry: ListedFile) -> StoredFile | None:
-    """The file as a photo's origin, or None if it is of another kind."""
+    """Return the file as a photo's origin, or None if it is of another kind."""
     name = entry.key.rpartition("/")[2]
     if suffix := PHOTO_SUFFIX.search(name):
         return (DicomFile if suffix[1].lower() in ("dcm", "dicom") else StoredFile)(store, entry)
@@ -37,7 +37,7 @@ def photo_file(store: Store, entry: ListedFile) -> StoredFile | None:
 
 @lru_cache(maxsize=4096)
 def split_in_name(path: str) -> SplitName | None:
-    """`train_1.csv`, `testLabels.csv` and `val_images/` each name one part of a split."""
+    """Return the part of a split that a name such as `train_1.csv` or `val_images/` stands for."""
     for name in reversed(path.split("/")):
         words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
         if parts := {part for word in words if (part := split_named(word))}:
@@ -54,7 +54,7 @@ class PhotoFiles:
     """The photos below a folder. A name may differ in case, and lack the extension or the subfolders."""
 
     def __init__(self, folder: Folder, listing: Listing, prefix: str = "", by_path: bool = False) -> None:
-        """In the hub, a photo is called `prefix` and its stem or, if `by_path`, its path from the folder."""
+        """Index the photos. The hub calls each `prefix` and its stem or, if `by_path`, its path."""
         self._folder, self._listing, self._prefix, self._by_path = folder, listing, prefix, by_path
         files = ((path, photo_file(folder.store, entry)) for path, entry in folder.files().items())
         self._entries = {path: file for path, file in files if file}
@@ -92,7 +92,7 @@ class PhotoFiles:
         self.add(row.cells["photo"], grade, row.place, patient, split, details)
 
     def add_all(self, rows: list[LabelRow], split: SplitName | None = None) -> None:
-        """For a label file that covers the whole folder."""
+        """Add the rows of a label file that covers the whole folder, and reject the photos that it lacks."""
         for row in rows:
             self.add_row(row, split=split)
         self.reject_unlabelled()
@@ -123,7 +123,7 @@ class PhotoFiles:
         return self._prefix + unicodedata.normalize("NFC", path if self._by_path else stem(path))
 
     def _saved_as_number(self, name: str) -> list[str]:
-        """A spreadsheet saves `007` as `7`, and the APTOS id `123456789e12` as `1.23E+20`."""
+        """Find the files whose name a spreadsheet turned into this number, as `007` into `7`."""
         if not _NUMBER.fullmatch(name):
             return []
         shown = Decimal(name.replace(",", "."))
@@ -148,7 +148,7 @@ class PhotoFiles:
 
 
 def _endings(path: str) -> list[str]:
-    """`a/b/c`, `b/c` and `c` for `a/b/c.jpg`."""
+    """Return `a/b/c`, `b/c` and `c` for `a/b/c.jpg`."""
     endings = [PHOTO_SUFFIX.sub("", comparable(path))]
     while "/" in endings[-1]:
         endings.append(endings[-1].partition("/")[2])
@@ -156,7 +156,7 @@ def _endings(path: str) -> list[str]:
 
 
 def _closest(name: str, paths: list[str]) -> list[str]:
-    """Of files with the right stem, those whose folders fit the name, and then whose extension does."""
+    """Choose among files with the right stem by their folders, and then by their extension."""
     if name in paths:
         return [name]
     wanted = comparable(name).split("/")

@@ -57,11 +57,11 @@ class Folder:
 
     @property
     def parent(self) -> Self:
-        """The top of a store is its own parent."""
+        """The folder above it. The top of a store is its own parent."""
         return type(self)(self.store, self.key.rpartition("/")[0])
 
     def files(self) -> dict[str, ListedFile]:
-        """Everything below it, by the path from here."""
+        """Return everything below it, by the path from here."""
         below = {entry.key[len(self.key) :].lstrip("/"): entry for entry in self.store.entries(self.key)}
         return {
             path.encode(errors="backslashreplace").decode(): entry  # a file's name need not be UTF-8
@@ -78,7 +78,10 @@ def is_clutter(name: str) -> bool:
 
 
 def unpack_command(folder: Folder, name: str) -> str:
-    """The command that unpacks an archive, or its first volume, where it lies. Other files have none."""
+    """Return the command that unpacks an archive, or its first volume, where it lies.
+
+    Other files have none.
+    """
     for suffix, command in _UNPACK.items():
         if re.search(suffix + "$", name, re.IGNORECASE):
             return command.format(file=shlex.quote(str(folder / name)), folder=shlex.quote(str(folder)))
@@ -86,7 +89,7 @@ def unpack_command(folder: Folder, name: str) -> str:
 
 
 def packed_hint(*folders: Folder, about: Sequence[str] = ("",)) -> str:
-    """A sentence on the folders' archives whose paths hold a word of `about`, if there are any."""
+    """Return a sentence on the folders' archives whose paths hold a word of `about`, if there are any."""
     commands = {
         name: command
         for folder in folders
@@ -135,14 +138,14 @@ class Places:
         raise _not_found(f"no folder with files at {' or '.join(self._urls(path))}", self._packed(path))
 
     def file(self, path: str) -> tuple[Folder, str]:
-        """The folder that holds the file, and its name."""
+        """Return the folder that holds the file, and its name."""
         for folder, name in self._parents(path):
             if folder.has(name):
                 return folder, name
         raise _not_found(f"no file at {' or '.join(self._urls(path))}", self._packed(path))
 
     def tree(self, path: str) -> list[Folder]:
-        """The folder at `path`, or else --data, and the folders below it."""
+        """Return the folder at `path`, or else --data, and the folders below it."""
         if not path and not self._data:
             raise NotFound("neither --data nor DRSWEEP_DATA names a folder to look in")
         top = self.folder(path) if path else Folder(open_store(str(self._data)))
@@ -151,7 +154,7 @@ class Places:
         return self._trees[str(top)]
 
     def search(self, layout: Layout, path: str) -> Folder:
-        """The one folder, at `path` or else under --data, that holds a public dataset."""
+        """Return the one folder, at `path` or else under --data, that holds a public dataset."""
         tree = self.tree(path)
         found = [folder for folder in tree if layout.is_it(folder)]
         found = [folder for folder in found if layout.name in folder.key.lower()] or found

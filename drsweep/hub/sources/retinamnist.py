@@ -64,7 +64,7 @@ class RetinaMnist(Dataset):
             raise InputError(f"{place}: is damaged, or is not RetinaMNIST. {self.where_to_get}") from None
 
     def _nearest_in_size(self, setting: Setting) -> tuple[str, bytes]:
-        """The smallest file that needs no enlarging, or else the largest."""
+        """Return the smallest file that needs no enlarging, or else the largest."""
         tree = setting.places.tree(self.path)
         present = [name for name in _SIZES if any(folder.has(name) for folder in tree)] or [_FILE]
         name = next((name for name in present if _SIZES[name] >= setting.size), present[-1])

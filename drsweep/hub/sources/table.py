@@ -85,7 +85,7 @@ class TableSource(Dataset):
             files.reject_unlabelled()
 
     def _find(self, setting: Setting) -> tuple[LabelFile, Folder]:
-        """The label file, and the folder of photos."""
+        """Return the label file, and the folder of photos."""
         try:
             folder, name = setting.places.file(self.file)
         except NotFound as absence:
@@ -107,7 +107,7 @@ class TableSource(Dataset):
         return LabelFile(folder, name, self.sheet), photos
 
     def _table(self, labels: LabelFile) -> tuple[LabelTable, dict[str, int | None]]:
-        """The table, and the column of each role."""
+        """Return the table, and the column of each role."""
         named = dict(attribute_columns(self.attributes))
         if self.split:
             named["split"] = (self.split,)
@@ -143,7 +143,7 @@ class TableSource(Dataset):
         return table, positions
 
     def _splits(self, rows: list[LabelRow], files: PhotoFiles, setting: Setting) -> list[SplitName | None]:
-        """Each row's part: by its column, or else the source's `part`, or else its photo's folder."""
+        """Return each row's part: by its column, or else the source's `part`, or else its photo's folder."""
         splits = [split_named(row.cells["split"]) for row in rows]
         if not (self.split or any(splits)):
             return _splits_of_folders(rows, files) if self.part == "all" else [self.part] * len(rows)
@@ -157,7 +157,7 @@ class TableSource(Dataset):
         return splits
 
     def _check_none(self, rows: list[LabelRow]) -> None:
-        """`None` is a name of grade 0, and also what a Python script writes for a missing number."""
+        """Refuse `None` among numbers: it is a name of grade 0, and also Python's missing value."""
         grades = {
             plain(text): row for row in rows for role, text in row.cells.items() if role.startswith("grade")
         }
@@ -199,7 +199,7 @@ class TableSource(Dataset):
 
 
 def _splits_of_folders(rows: list[LabelRow], files: PhotoFiles) -> list[SplitName | None]:
-    """The folders give a split if each photo lies in one like train/ or test/, and not all in the same."""
+    """Take the split from the folders, if each photo lies in one like train/ and not all in the same."""
     splits: list[SplitName | None] = []
     for row in rows:
         names = (_value(row, role) for role in row.cells if role.startswith("photo"))
@@ -226,7 +226,10 @@ def _patient(row: LabelRow, others_have_one: bool) -> str:
 
 
 def _eye_in_row(row: LabelRow, headings: dict[str, str]) -> Side | None:
-    """Numbers mean an eye under BRSET's heading alone, as others count the eyes the other way round."""
+    """Read the row's eye.
+
+    A number counts under BRSET's heading alone, as others number the eyes otherwise.
+    """
     cell = row.cells["eye"]
     if not cell:
         return None
@@ -236,7 +239,7 @@ def _eye_in_row(row: LabelRow, headings: dict[str, str]) -> Side | None:
 
 
 def _with_one_hot_grades(table: LabelTable, positions: dict[str, int | None]) -> LabelTable:
-    """Adds a last column: the heading of the one that holds the row's 1, as in Roboflow's _classes.csv."""
+    """Add a last column with the heading of the one that holds the row's 1, as in Roboflow's files."""
     columns = {
         title: table.column(place)
         for place, title in enumerate(table.header)
