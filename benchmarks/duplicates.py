@@ -98,12 +98,14 @@ def strangers(originals: dict[str, Marks], count: int) -> dict[str, Marks]:
     """Signatures that share anatomy as real ones do, made of altered parts of the real ones."""
     random = np.random.default_rng(0)
     real = np.frombuffer(b"".join(marks.signature for marks in originals.values()), SIGNATURE)
-    keypoints = real["keypoints"].ravel()
+    keypoints, spread = real["keypoints"].ravel(), real["format_1_pattern"].std(axis=0)
     crowd: dict[str, Marks] = {}
     while len(crowd) < count:
         rows = real[random.integers(len(real), size=1000)]
         own = random.integers(256, size=rows["thumbnail"].shape, dtype=np.uint8)
         rows["thumbnail"] = np.where(random.random(own.shape, np.float32) < 0.2, rows["thumbnail"], own)
+        unlike = random.standard_normal(rows["format_1_pattern"].shape, np.float32) * spread
+        rows["format_1_pattern"] = np.clip(0.58 * rows["format_1_pattern"] + 0.82 * unlike, -127, 127)
         rows["keypoints"] = keypoints[random.integers(len(keypoints), size=rows["keypoints"].shape)]
         noise = random.integers(2**64, size=(2, *rows["keypoints"]["code"].shape), dtype=np.uint64)
         rows["keypoints"]["code"] ^= noise[0] & noise[1]  # a quarter of the bits

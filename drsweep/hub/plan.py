@@ -16,7 +16,7 @@ from drsweep.hub.recall import (
     remembered_hub,
 )
 from drsweep.hub.selection import select
-from drsweep.hub.sources.base import Listing, Setting, Source
+from drsweep.hub.sources.base import Listing, Setting, Source, rejections_of
 from drsweep.hub.sources.places import NotFound, Places
 from drsweep.hub.spec import HubSpec
 from drsweep.progress import Progress
@@ -73,7 +73,7 @@ def plan_hub(
     try:
         listings, missing = _read_all(spec, data, progress, may_download=download and remembered is None)
         photos = sorted((p for each in listings.values() for p in each.photos), key=lambda photo: photo.id)
-        rejected = sorted(rejection for each in listings.values() for rejection in each.rejected)
+        rejected = rejections_of(listings.values())
         check_losses(photos, rejected)
     except InputError as error:
         raise InputError(f"{error}{_outright(spec, remembered, store)}") from None

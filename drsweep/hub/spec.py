@@ -143,9 +143,11 @@ class HubSpec:
 
     def _check_names(self) -> None:
         titles = [source.title.lower() for source in self.sources]
-        for name in (self.name, *titles):
+        for key, name in [("name", self.name), *(("sources: alias", title) for title in titles)]:
             if not PLAIN_NAME.fullmatch(name):
-                raise ValueError(f'"{name[:70]}" is not a plain name. Use up to 64 of A-Z a-z 0-9 _ . -')
+                raise ValueError(
+                    f'{key}: "{name[:70]}" is not a plain name. Use up to 64 of A-Z a-z 0-9 _ . -'
+                )
         for name in (*self.classes.names, *(source.cohort for source in self.sources)):
             if not name.isprintable():
                 raise ValueError(f"{name[:70]!a} holds a character that cannot be shown. Remove it.")

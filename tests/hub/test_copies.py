@@ -109,6 +109,12 @@ def in_format_1(marks):
     return Marks(marks.sha256, np.array((record["format_1_pattern"], record["colour"]), FORMAT_1).tobytes())
 
 
+def test_the_pattern_in_format_1_is_the_one_that_version_0_1_0_stored():
+    record = np.frombuffer(marks_of(eye(0), quality=None).signature, SIGNATURE)[0]
+    released = [90, 53, 20, -1, -1, 5, 19, 24, -8, -28, 18, -20]
+    assert record["format_1_pattern"].diagonal()[::2].tolist() == pytest.approx(released, abs=1)
+
+
 @pytest.mark.parametrize("look", [LOOKS["plain"], graham, white_surround])
 def test_a_ledger_in_format_1_still_matches_but_makes_no_copies(look):
     old = {f"old{n:02}": in_format_1(marks_of(look(faint_eye(n)))) for n in range(2)}

@@ -193,3 +193,14 @@ def test_none_among_numbers_is_not_taken_for_a_healthy_eye(folder):
     assert [item.id for item in plan.rejected] == ["table/eye3.jpg"]
     in_words = table([(p, ["None", *WORDS[1:]][int(g)], q) for p, g, q in ROWS])
     assert read(folder, in_words).inputs == read(folder, table()).inputs
+
+
+def test_tables_that_share_a_folder_leave_out_only_what_none_lists(tmp_path):
+    for number in range(21):
+        put(tmp_path / "photos" / f"eye{number}.jpg", b"x")
+    for name, numbers, camera in (("a", range(10), "Canon CR"), ("b", range(10, 20), "Canon\xa0 CR")):
+        put(tmp_path / f"{name}.csv", lines("photo,grade,camera", *(f"eye{n},0,{camera}" for n in numbers)))
+    tables = (f"{{name: table, alias: {x}, file: {x}.csv, path: photos, attributes: [camera]}}" for x in "ab")
+    plan = plan_of(tmp_path, f"sources: [{', '.join(tables)}]")
+    assert [each.id for each in plan.rejected] == ["a/eye20.jpg"]
+    assert {photo.attributes["camera"] for photo in plan.photos} == {"Canon CR"}

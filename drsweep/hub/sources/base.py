@@ -1,6 +1,6 @@
 """What every source is asked for: its photos and their labels, without reading a photo."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -150,6 +150,9 @@ class Listing:
     def __init__(self, source: Source, grades: Grades) -> None:
         self.photos: list[Photo] = []
         self.rejected: list[Rejected] = []
+        self.labelled_files: set[str] = set()
+        self.unlabelled_files: dict[Rejected, str] = {}
+        """The stamps of the files in its folder that its labels name, and of those that they do not."""
         self._title, self._cohort, self._grades = source.title, source.cohort_name, grades
         self._seen: dict[str, tuple[str, object]] = {}
         self._details: dict[str, tuple[Details, str]] = {}
@@ -192,7 +195,7 @@ class Listing:
                 known_patient,
                 split,
                 eye=details.eye,
-                attributes={one_line(key): one_line(cell) for key, cell in details.attributes.items()},
+                attributes={one_line(key): _as_attribute(cell) for key, cell in details.attributes.items()},
                 own_id=one_line(details.written) or name,
                 own_patient=one_line(patient or ""),
             )
@@ -254,6 +257,21 @@ class Listing:
             # An anonymiser gave every file the same id.
             return {name: header._replace(patient="") for name, header in headers.items()}
         return headers
+
+
+def rejections_of(listings: Collection[Listing]) -> list[Rejected]:
+    """Return what the sources reject. Where they share a folder, a photo need be in one label file only."""
+    rejected, settled = [], set[str]().union(*(listing.labelled_files for listing in listings))
+    for listing in listings:
+        unlabelled = listing.unlabelled_files
+        rejected += [each for each in listing.rejected if unlabelled.get(each) not in settled]
+        settled.update(unlabelled.values())
+    return sorted(rejected)
+
+
+def _as_attribute(cell: str) -> str:
+    """Make its spaces plain, or a no-break space would put a photo in a subgroup of its own."""
+    return " ".join(one_line(cell).split())
 
 
 def _patients_of_rows(details: list[Details], named: Mapping[str, str]) -> dict[str, str]:

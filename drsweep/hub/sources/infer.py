@@ -16,7 +16,7 @@ from drsweep.hub.grades import GradeMap, Grades
 from drsweep.hub.imaging.pixels import decode
 from drsweep.hub.photos import SPLITS, BadPhoto, Photo, Rejected, StoredFile
 from drsweep.hub.sources.aptos import Aptos
-from drsweep.hub.sources.base import Dataset, Setting, Source
+from drsweep.hub.sources.base import Dataset, Setting, Source, rejections_of
 from drsweep.hub.sources.folders import Folders, split_and_grade
 from drsweep.hub.sources.label_file import NoHeader
 from drsweep.hub.sources.names import stem
@@ -123,7 +123,7 @@ def _read(sources: Sequence[Source], scale: Scale, size: int) -> Labels:
         lines = "".join(f"\n  - {json.dumps(_as_written(each), ensure_ascii=False)}" for each in sources)
         raise InputError(f"{error}\nA hub file for this folder would start with:\nsources:{lines}") from None
     photos = [photo for listing in listings for photo in listing.photos]
-    return Labels(scale[0], photos, [each for listing in listings for each in listing.rejected])
+    return Labels(scale[0], photos, rejections_of(listings))
 
 
 def _class_folders(folder: Folder) -> Folders:

@@ -84,6 +84,8 @@ class PhotoFiles:
         details = details or Details()
         details.path, details.written = unicodedata.normalize("NFC", path or ""), name
         origin = self._entries[path] if path else None
+        if origin:
+            self._listing.labelled_files.add(origin.stamp)
         self._listing.add(self._name_in_hub(path or name), grade, origin, place, patient, split, details)
 
     def add_row(self, row: LabelRow, patient: str | None = None, split: SplitName | None = None) -> None:
@@ -100,6 +102,7 @@ class PhotoFiles:
     def reject_unlabelled(self) -> None:
         for path in sorted(self._unlabelled):
             self._listing.reject(self._prefix + unicodedata.normalize("NFC", path), "not in the label file")
+            self._listing.unlabelled_files[self._listing.rejected[-1]] = self._entries[path].stamp
 
     def path_of(self, name: str, place: str, split: SplitName | None = None) -> str | None:
         wanted = comparable(name)
