@@ -27,7 +27,7 @@ def test_both_give_a_sweep_the_same_hub_and_scores(ray_cluster, tmp_path):
         drsweep.launch(sweep, store=tmp_path / address, address=address).filter(regex="^(val_|hub|trial)")
         for address in ("inline", "local")
     )
-    assert inline["val_qwk"].nunique() == 2
+    assert inline.dropna(subset="trial")["val_qwk"].nunique() == 2
     assert inline.equals(on_ray)
 
 
@@ -90,8 +90,8 @@ def test_inline_and_a_smoke_test_need_no_ray(tmp_path):
 import sys
 sys.modules["ray"] = None
 import drsweep
-assert len(drsweep.launch("study.yaml", address="inline")) == 1
-assert len(drsweep.launch("study.yaml", smoke=True)) == 1
+assert drsweep.launch("study.yaml", address="inline")["status"][0] == "completed"
+assert drsweep.launch("study.yaml", smoke=True)["status"][0] == "completed"
 try:
     drsweep.launch("study.yaml", store="other")
 except drsweep.errors.InputError as error:

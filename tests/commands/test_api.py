@@ -46,9 +46,10 @@ def test_status_and_export_agree_on_where_a_ladder_ended(store, tmp_path):
             "strategy": "ladder",
             "studies": [{"axis": "optimizer.lr", "values": [1e-9, 3e-3], **study}],
         }
-        return drsweep.launch(write_sweep(tmp_path, search, name=name), store=store.url, address="inline")
+        board = drsweep.launch(write_sweep(tmp_path, search, name=name), store=store.url, address="inline")
+        return board.dropna(subset="trial")
 
-    scores = launch("free").set_index("optimizer.lr")["val_qwk"]
+    scores = launch("free").set_index("config.optimizer.lr")["val_qwk"]
     assert scores.min() < scores.max()
     board = launch("pinned", pick=float(scores.idxmin())).set_index("trial")
     trial = drsweep.export("pinned", output=tmp_path / "model", store=store.url).trial
