@@ -22,7 +22,7 @@ from drsweep.store.predictions import Predictions, encode_predictions
 from drsweep.store.records import new_attempt, now
 from drsweep.store.runs import Cost, EpochRecord, History, RunFile, RunRecord, attempt_files
 from drsweep.training.grading import Answers
-from drsweep.training.trainer import CountedCost, Epoch, Result
+from drsweep.training.results import CountedCost, Epoch, Result
 
 _LOG = logging.getLogger(__name__)
 _SECONDS_BETWEEN_SAVES = 2.0

@@ -8,9 +8,11 @@ from drsweep.classes import Classes
 from drsweep.models import Model
 from drsweep.models.cct import CCT
 from drsweep.options import option
+from drsweep.training import ordinal_losses  # noqa: F401
 from drsweep.training.augment import Augment
-from drsweep.training.losses import CrossEntropy, Loss
+from drsweep.training.losses import BatchLoss, CrossEntropy, Loss
 from drsweep.training.optimizers import Adam, Optimizer
+from drsweep.training.own_metrics import Metric
 from drsweep.training.schedules import Constant, Schedule
 
 __all__ = ["TRAINING_VERSION", "Loss", "Model", "Optimizer", "RunConfig", "Schedule"]
@@ -37,6 +39,16 @@ class RunConfig:
     optimizer: Optimizer = option(Adam(), "How the weights are updated.")
     schedule: Schedule = option(Constant(), "The learning rate over time.")
     augment: Augment = option(Augment(), "Online augmentation.")
+    grad_clip: float | None = option(
+        None, "Scale down the gradient of a step whose norm is larger than this.", gt=0, le=1e30
+    )
+    ema: float | None = option(
+        None,
+        "The decay, for each step, of a moving average of the weights, which is then scored.",
+        gt=0,
+        lt=1,
+    )
+    metrics: tuple[Metric, ...] = option((), "Plug-in metrics to record, beside the built-in ones.")
     class_weights: Literal["balanced"] | tuple[float, ...] | None = option(
         None, "A weight on each class's loss. `balanced` is the inverse of its frequency in an epoch."
     )
@@ -52,7 +64,9 @@ class RunConfig:
         "`SWEEP/TRIAL`: start from that trial's weights, of the same seed if it has it.",
         in_identity=False,
     )
-    precision: Literal["mixed", "float32"] = option("mixed", "`mixed` takes effect on GPUs only.")
+    precision: Literal["mixed", "float32"] = option(
+        "mixed", "`mixed` uses 16 bits on GPUs, and for large networks on processors that have bfloat16."
+    )
 
     def __post_init__(self) -> None:
         if (needed := self.model.only_loss) not in (None, self.loss.name):
@@ -63,13 +77,17 @@ class RunConfig:
             raise ValueError(
                 f'init_from must be a sweep and a trial, as in eyepacs/3, got "{self.init_from}".'
             )
+        if isinstance(self.loss, BatchLoss) and self.batch_size == 1:
+            raise ValueError(f'loss "{self.loss.name}" compares the photos of a batch. Raise batch_size.')
+        if len({metric.name for metric in self.metrics}) < len(self.metrics):
+            raise ValueError("metrics: list each once, as its scores are stored under its name.")
         weights = self.class_weights
         if isinstance(weights, tuple) and not all(1e-6 <= weight <= 1e6 for weight in weights):
             raise ValueError("each of class_weights must lie between 1e-6 and 1e6.")
 
     def check(self, classes: Classes) -> None:
         """Raises ValueError if these options cannot go with a hub's classes."""
-        if self.loss.regression and classes.graded < len(classes):
+        if (self.loss.regression or self.loss.ordinal) and classes.graded < len(classes):
             unordered = ", ".join(classes.names[classes.graded :])
             raise ValueError(
                 f'loss "{self.loss.name}" needs every class on one scale of grades, and these are not: '

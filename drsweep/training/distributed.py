@@ -1,6 +1,7 @@
 """The processes that train one run together. A run alone is the case of one."""
 
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
 
 import numpy as np
 from torch import Tensor, distributed, nn
@@ -8,6 +9,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from drsweep.training.batch_norm import SharedStatistics, batch_norm_layers
 from drsweep.training.data import Rows
+
+T = TypeVar("T")
 
 
 class Workers:
@@ -40,6 +43,13 @@ class Workers:
     def sum(self, values: Tensor) -> Tensor:
         if self.count > 1:
             distributed.all_reduce(values)
+        return values
+
+    def gather(self, value: T) -> list[T]:
+        """Every worker's value, in the order of their ranks."""
+        values = [value] * self.count
+        if self.count > 1:
+            distributed.all_gather_object(values, value)
         return values
 
     def agree_on_buffers(self, network: nn.Module) -> None:

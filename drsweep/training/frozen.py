@@ -1,55 +1,65 @@
-"""Whether a frozen backbone's features can be computed once, and which runs may share them."""
+"""Whether the output of a network's frozen front can be computed once, and which runs may share it."""
 
 import hashlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from drsweep.digest import digest
-from drsweep.models.base import Classifier, Model, Task
+from drsweep.models.base import Model, Task
+from drsweep.models.cut import Cut, cut
 from drsweep.options import resolved
 from drsweep.training.batches import as_input
 from drsweep.training.config import TRAINING_VERSION
-from drsweep.training.inference import Runtime
+from drsweep.training.inference import Runtime, ends_in_its_head
 from drsweep.training.seeding import generator_states
 
 
-def features_key(network: nn.Module, model: Model, task: Task, runtime: Runtime) -> str | None:
-    """A digest of all that the frozen backbone's features depend on, apart from the photos.
+class FixedFront(NamedTuple):
+    front: nn.Module
+    rest: nn.Module
+    shape: tuple[int, ...]
+    """Of one photo's features."""
+    key: str
+    """A digest of all that the features depend on, apart from the photos."""
 
-    It is None unless the network is just a head on a fixed function of the photo. A plug-in may have changed
-    the backbone in any way, so this looks at the network as it was built, and tries it.
+
+def fixed_front(network: nn.Module, model: Model, task: Task, runtime: Runtime) -> FixedFront | None:
+    """The network's two parts, if to train the second on the first one's features is to train the whole.
+
+    A plug-in may have changed the backbone in any way, so this looks at the network as it was built, and
+    tries it.
     """
-    if not (isinstance(network, Classifier) and _only_the_head_trains(network)):
+    parts = cut(network) if ends_in_its_head(network) else None
+    if parts is None or not _only_the_rest_trains(network, parts):
         return None
-    backbone, side = network.backbone, task.image_size
+    front, side = parts.front, task.image_size
     noise = torch.randint(256, (1, side, side, 3), generator=torch.Generator().manual_seed(0))
-    before = generator_states(runtime.device), _checksum(backbone.buffers())
+    before = generator_states(runtime.device), _checksum(front.buffers())
     with torch.no_grad(), runtime.autocast():
-        first, second = (backbone(as_input(noise.to(runtime.device, torch.uint8))) for _ in range(2))
-    if before != (generator_states(runtime.device), _checksum(backbone.buffers())):
+        first, second = (front(as_input(noise.to(runtime.device, torch.uint8))) for _ in range(2))
+    if before != (generator_states(runtime.device), _checksum(front.buffers())):
         return None
     if not (isinstance(first, Tensor) and first.is_floating_point() and torch.equal(first, second)):
         return None
-    # A built-in model's other options concern its head. A plug-in's version is the digest of its code.
-    built_in = type(model).__module__.startswith("drsweep.models.")
-    options = getattr(model, "backbone", None) if built_in else [resolved(model), task.outputs]
-    content = _checksum([*backbone.parameters(), *backbone.buffers(), first])
-    return digest([TRAINING_VERSION, model.name, model.version, options, content, runtime.precision])
+    # What a built-in model's other options do to the front shows in its output. A plug-in's version is the
+    # digest of its code.
+    options = getattr(model, "backbone", None) if is_built_in(model) else [resolved(model), task.outputs]
+    content = _checksum([*front.parameters(), *front.buffers(), first])
+    key = digest([TRAINING_VERSION, model.name, model.version, options, content, runtime.precision])
+    return FixedFront(*parts, tuple(first.shape[1:]), key)
 
 
-def _only_the_head_trains(network: Classifier) -> bool:
-    """Whether to train the head on the backbone's features is the same as to train the whole network."""
-    forward = getattr(network.forward, "__func__", None)
-    plain = forward is Classifier.forward and not (network._forward_hooks or network._forward_pre_hooks)
-    trainable = {weight for weight in network.parameters() if weight.requires_grad}
-    return (
-        network.frozen
-        and plain
-        and trainable <= set(network.head.parameters()) - set(network.backbone.parameters())
-        and not any(layer.training for layer in network.train().backbone.modules())
-    )
+def is_built_in(model: Model) -> bool:
+    return type(model).__module__.startswith("drsweep.models.")
+
+
+def _only_the_rest_trains(network: nn.Module, parts: Cut) -> bool:
+    trainable = {weight for weight in network.train().parameters() if weight.requires_grad}
+    outside_the_front = set(parts.rest.parameters()) - set(parts.front.parameters())
+    return trainable <= outside_the_front and not any(layer.training for layer in parts.front.modules())
 
 
 def _checksum(tensors: Iterable[Tensor]) -> str:

@@ -17,7 +17,7 @@ _GRADE_SHARE = 0.1
 
 
 class Answers(NamedTuple):
-    """What a network says of some photos. The predicted class is always the most probable one."""
+    """What a network says of some photos. The loss's `grades` gives the predicted class."""
 
     predicted: Labels
     probabilities: NDArray[np.float32]
@@ -27,11 +27,11 @@ class Answers(NamedTuple):
 
 def answers_from(outputs: Tensor, loss: Loss, classes: int, thresholds: Thresholds | None) -> Answers:
     """Reads outputs on the host, through `thresholds` if they are a regression's."""
-    if thresholds is None:
-        probabilities = loss.probabilities(outputs, classes).numpy()
-    else:
+    if thresholds is not None:
         probabilities = _regression_probabilities(outputs[:, 0].numpy(), thresholds)
-    return Answers(probabilities.argmax(1), probabilities, outputs.numpy())
+        return Answers(probabilities.argmax(1), probabilities, outputs.numpy())
+    decoded = loss.probabilities(outputs, classes)
+    return Answers(loss.grades(decoded).long().numpy(), decoded.numpy(), outputs.numpy())
 
 
 def fit_thresholds(outputs: NDArray[np.floating], labels: Labels, grades: int) -> Thresholds:

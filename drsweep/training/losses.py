@@ -1,7 +1,7 @@
 """What is minimised, and how a network's outputs are read as class probabilities."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -9,25 +9,104 @@ from torch.nn import functional
 
 from drsweep.options import Component, option, register
 
+_PHOTOS_AT_ONCE = 1024  # a plug-in's loss may compare all pairs
+
 
 class Loss(Component, kind="loss"):
+    """The base of every loss. It also says how many outputs a network has, and how they are read.
+
+    Only `per_photo` is needed by a loss whose outputs are one logit for each class.
+
+    Example:
+        @register("poly")
+        @dataclass(frozen=True)
+        class Poly(Loss):
+            def per_photo(self, outputs, labels):
+                cross_entropy = torch.nn.functional.cross_entropy(outputs, labels, reduction="none")
+                return cross_entropy + 1 - (-cross_entropy).exp()
+    """
+
     regression: ClassVar[bool] = False
     """The network has one output, the grade, which thresholds fitted on validation cut into classes."""
+    ordinal: ClassVar[bool] = False
+    """The loss is refused for a hub whose classes are not all on one scale of grades."""
 
     def output_count(self, classes: int) -> int:
+        """Return the number of outputs that the model is built with, which is its `task.outputs`."""
         return 1 if self.regression else classes
 
+    def offsets(self, classes: int) -> Tensor | None:
+        """Return the first values of biases that are added to the model's outputs and learned with it."""
+        return None
+
     def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """N losses, from N×outputs and N labels. The loop weights and averages them over all workers."""
+        """Return N losses, from N×outputs and N labels. The loop weights and averages them."""
         raise NotImplementedError(f'loss "{self.name}" has no per_photo method')
 
+    def extra_loss(self, outputs: Tensor, extras: tuple[Any, ...], labels: Tensor) -> Tensor | None:
+        """Return N more losses, for a model that returns `(outputs, *extras)` in training."""
+        return None
+
     def penalty(self, network: nn.Module) -> Tensor | None:
-        """A term that depends on the weights alone."""
+        """Return a term that depends on the weights alone."""
         return None
 
     def probabilities(self, outputs: Tensor, classes: int) -> Tensor:
-        """N×classes, from N×outputs. A regression's come from its thresholds instead."""
+        """Return N×classes probabilities, from N×outputs. A regression's come from its thresholds instead."""
         return outputs.softmax(1)
+
+    def grades(self, probabilities: Tensor) -> Tensor:
+        """Return the N predicted classes, from N×classes probabilities."""
+        return probabilities.argmax(1)
+
+
+class BatchLoss(Loss):
+    """The base of a loss that is a function of means over the whole batch, as kappa, Dice and soft F1 are.
+
+    Its gradient is that of the whole batch under DDP and `micro_batch` too. `per_photo` is added to it.
+
+    Example:
+        @register("soft_f1")
+        @dataclass(frozen=True)
+        class SoftF1(BatchLoss):
+            def terms(self, outputs, labels):
+                p, y = outputs.softmax(1), torch.nn.functional.one_hot(labels, outputs.shape[1])
+                return torch.cat([p * y, p + y], dim=1)
+
+            def of_means(self, means):
+                both, either = means.chunk(2)
+                return 1 - (2 * both / (either + 1e-8)).mean()
+    """
+
+    def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return outputs.new_zeros(len(labels))
+
+    def terms(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Return N×T numbers, from N×outputs and N labels. The loop weights and averages each column."""
+        raise NotImplementedError(f'loss "{self.name}" has no terms method')
+
+    def of_means(self, means: Tensor) -> Tensor:
+        """Return the batch's loss, from the T means."""
+        raise NotImplementedError(f'loss "{self.name}" has no of_means method')
+
+
+def mean_loss(loss: Loss, outputs: Tensor, labels: Tensor) -> Tensor:
+    """The loss of these photos, without class weights, extra outputs or a penalty."""
+    parts = list(zip(outputs.split(_PHOTOS_AT_ONCE), labels.split(_PHOTOS_AT_ONCE), strict=True))
+    mean = torch.cat([loss.per_photo(*part) for part in parts]).mean()
+    if isinstance(loss, BatchLoss):
+        return mean + loss.of_means(torch.cat([loss.terms(*part) for part in parts]).mean(0))
+    return mean
+
+
+def logits_of(returned: Any) -> Tensor:
+    """What a network returned, without any extra outputs."""
+    logits: Tensor = returned[0] if isinstance(returned, tuple) else returned
+    return logits
+
+
+def extras_of(returned: Any) -> tuple[Any, ...]:
+    return returned[1:] if isinstance(returned, tuple) else ()
 
 
 def one_hot(labels: Tensor, like: Tensor, smoothing: float = 0.0) -> Tensor:

@@ -1,7 +1,7 @@
 """A run's network on its device: building it, and running it without gradients."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,15 +11,24 @@ import torch
 from torch import Tensor, nn
 
 from drsweep.digest import digest
-from drsweep.models.base import Task
+from drsweep.models.base import Classifier, Task
 from drsweep.models.cost import counting_multiply_adds
-from drsweep.training.augment import Augment
-from drsweep.training.batches import Feed, as_input, computed_once, photo_feed
+from drsweep.training.augment import Augment, oriented
+from drsweep.training.batches import (
+    Feed,
+    as_input,
+    computed_once,
+    fit_in_tables,
+    in_drawn_orientations,
+    photo_feed,
+    rows_of,
+)
 from drsweep.training.config import RunConfig
 from drsweep.training.data import Photos, Rows
 from drsweep.training.distributed import Workers
-from drsweep.training.frozen import features_key
-from drsweep.training.inference import Runtime
+from drsweep.training.frozen import fixed_front
+from drsweep.training.inference import OFFSETS, Runtime, add_offsets
+from drsweep.training.losses import logits_of
 
 FEATURE_PIXELS_AT_ONCE = 1 << 19
 # The CPU's allocator, cuDNN and cuBLAS raise a plain RuntimeError, so only its words tell.
@@ -31,77 +40,115 @@ class Infeasible(Exception):
 
 
 class Network:
-    """The network that a run trains. Of one with a frozen backbone, `trained` is the head alone."""
+    """The network that a run trains. Of one with a frozen front, `trained` is the rest alone."""
 
     def __init__(
         self,
         config: RunConfig,
-        task: Task,
+        classes: int,
         runtime: Runtime,
         workers: Workers,
+        pretrained: Path | None = None,
         initial_weights: bytes | None = None,
     ) -> None:
-        self._task, self._runtime, self._device, self._workers = task, runtime, runtime.device, workers
+        self._config, self._runtime, self._device, self._workers = config, runtime, runtime.device, workers
+        task = Task(config.loss.output_count(classes), config.image_size, pretrained)
+        offsets = config.loss.offsets(classes)
+        self._width = task.outputs if offsets is None else len(offsets)
         self.pass_size = min(-(-config.batch_size // workers.count), config.micro_batch or config.batch_size)
         """The most photos in one pass on one worker."""
         with _or_infeasible(config):
             self.whole = whole = config.model.build(task)
+            add_offsets(whole, offsets)
             if initial_weights:
                 _start_from(whole, safetensors.torch.load(initial_weights), task.outputs)
             runtime.place(whole)
             self.multiply_adds = self._try_one_photo()
-            self._features_key = features_key(whole, config.model, task, runtime)
+            self._fixed = fixed_front(whole, config.model, task, runtime)
         # Other weights differ with the seed, and a file for each would only fill the disk.
-        self._shares_features = task.pretrained is not None and initial_weights is None
-        self.trained = whole if self._features_key is None else whole.get_submodule("head")
+        self._shares_features = pretrained is not None and initial_weights is None
+        self.trained = self._fixed.rest if self._fixed else whole
         """The part that changes. Feeds give its inputs."""
+        backbone = whole.backbone.parameters() if isinstance(whole, Classifier) else ()
+        self.frozen_weights = {weight for weight in backbone if not weight.requires_grad}
+
+    def state(self) -> dict[str, Tensor]:
+        """All that training may change, which is what a checkpoint must hold."""
+        state = self.trained.state_dict(keep_vars=True)
+        return {name: tensor.detach() for name, tensor in state.items() if tensor not in self.frozen_weights}
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        """Raises ValueError, and changes nothing, if it is the state of another part of the network."""
+        everything = self.trained.state_dict()
+        if not self.state().keys() <= state.keys() <= everything.keys():
+            raise ValueError("it holds other weights than those that train")
+        self.trained.load_state_dict({**everything, **state})
+
+    def photos(self, photos: Photos, augment: Augment) -> Feed:
+        return photo_feed(photos.images, augment, self._device, self._runtime.share)
+
+    def inputs(self, photos: Tensor) -> Tensor:
+        """What `trained` takes for these photos."""
+        return self._runtime.infer(self._fixed.front, photos).contiguous() if self._fixed else photos
 
     def feed(self, photos: Photos, augment: Augment, cache: Path | None) -> Feed:
-        images = photo_feed(photos.images, augment, self._device)
-        if self.trained is self.whole:
-            return images
-        backbone = self.whole.get_submodule("backbone")
-
-        def features(rows: Rows) -> Tensor:
-            return self._runtime.infer(backbone, images(rows)).contiguous()
-
-        if augment.active or not len(photos.labels):
-            return features
-        # Not this run's own pass size: rounding may depend on it, and other runs will read these features.
-        size = max(1, FEATURE_PIXELS_AT_ONCE // self._task.image_size**2)
-        return computed_once(features, len(photos.labels), size, self._device, self._file(photos, cache))
+        """The inputs of `trained` for rows of a split. A frozen front's are computed once, if possible."""
+        orientations, count = augment.orientations, len(photos.labels)
+        # A run of fewer epochs than orientations would compute more features than it uses.
+        if self._fixed and count and orientations and len(orientations) <= self._config.epochs:
+            shape = (count, *self._fixed.shape)
+            if fit_in_tables(shape, len(orientations)):
+                images = self.photos(photos, Augment())
+                tables = {
+                    each: self._table(images, each, shape, self._file(photos, each, cache))
+                    for each in orientations
+                }
+                return in_drawn_orientations(tables, augment, self._device) if augment.active else tables[0]
+        augmented = self.photos(photos, augment)
+        return lambda rows: self.inputs(augmented(rows))
 
     def outputs(self, feed: Feed, count: int) -> Tensor:
         """The outputs for `count` rows, on the host. Each is computed by one worker, and all get them all."""
         self.trained.eval()
         self._workers.agree_on_buffers(self.trained)
-        outputs = torch.zeros(count, self._task.outputs, device=self._device)
+        outputs = torch.zeros(count, self._width, device=self._device)
         for rows in self._workers.share(np.arange(count), self.pass_size):
             if len(rows):
                 outputs[rows[0] : rows[-1] + 1] = self._runtime.infer(self.trained, feed(rows))
         return self._workers.sum(outputs).cpu()
 
+    def _table(self, images: Feed, orientation: int, shape: tuple[int, ...], file: Path | None) -> Feed:
+        def features(rows: Rows) -> Tensor:
+            return self.inputs(
+                oriented(images(rows), orientation).contiguous(memory_format=torch.channels_last)
+            )
+
+        # Not this run's own pass size: rounding may depend on it, and other runs will read these features.
+        size = max(1, FEATURE_PIXELS_AT_ONCE // self._config.image_size**2)
+        return rows_of(computed_once(features, shape, size, file), self._device, self._runtime.share)
+
     def _try_one_photo(self) -> int:
-        side = self._task.image_size
+        side = self._config.image_size
         photo = as_input(torch.zeros(1, side, side, 3, dtype=torch.uint8, device=self._device))
         with counting_multiply_adds() as counted:
-            shape = tuple(self.whole.eval()(photo).shape)
-        if shape != (1, self._task.outputs):
-            raise ValueError(f"it returns shape {shape} for one photo, not {(1, self._task.outputs)}")
+            shape = tuple(logits_of(self.whole.eval()(photo)).shape)
+        if shape != (1, self._width):
+            raise ValueError(f"it returns shape {shape} for one photo, not {(1, self._width)}")
         return counted.total
 
-    def _file(self, photos: Photos, cache: Path | None) -> Path | None:
+    def _file(self, photos: Photos, orientation: int, cache: Path | None) -> Path | None:
         """Where runs share these photos' features, if they do."""
-        if cache is None or not self._shares_features:
+        if not (cache and self._fixed and self._shares_features):
             return None
-        return (
-            cache / f"features-{digest([self._features_key, photos.photo.tolist(), photos.images.shape])}.npy"
-        )
+        key = digest([self._fixed.key, photos.photo.tolist(), photos.images.shape, orientation])
+        return cache / f"features-{key}.npy"
 
 
 def _start_from(network: nn.Module, weights: dict[str, Tensor], outputs: int) -> None:
     """Every weight must fit, but for an output layer that had another number of classes."""
     own = network.state_dict()
+    weights = {name: value for name, value in weights.items() if name in own or not name.endswith(OFFSETS)}
+    weights = {name: value for name, value in own.items() if name.endswith(OFFSETS)} | weights
     if odd := own.keys() ^ weights.keys():
         raise ValueError(f"init_from: only one of the two models has the weight {min(odd)}.")
     misfits = [name for name in own if own[name].shape != weights[name].shape]

@@ -1,10 +1,13 @@
 """The options of each optimizer, and the `torch.optim` optimizer that they build."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 from torch import Tensor, nn, optim
 
+from drsweep.errors import suggest
+from drsweep.models.depth import layer_depths
 from drsweep.options import Component, option, register
 
 ParameterGroups = list[dict[str, Any]]
@@ -12,11 +15,24 @@ ParameterGroups = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Optimizer(Component, kind="optimizer"):
+    """The base of every optimizer's options. The loop sets each group's `lr` before each step.
+
+    Example:
+        @register("adagrad")
+        @dataclass(frozen=True)
+        class Adagrad(Optimizer):
+            def build(self, groups):
+                return torch.optim.Adagrad(groups)
+    """
+
     lr: float = option(1e-3, "Learning rate, which the schedule scales.", gt=0, le=1e30)
     weight_decay: float = option(0.0, "Weight decay. Biases and norms are exempt.", ge=0, le=100)
+    layer_decay: float = option(
+        1.0, "Each block's rate is this times that of the block after it.", gt=0, le=1
+    )
 
     def build(self, groups: ParameterGroups) -> optim.Optimizer:
-        """An optimizer for these groups, each of which has its `params`, `lr` and `weight_decay`."""
+        """Return an optimizer for these groups, each of which has its `params`, `lr` and `weight_decay`."""
         raise NotImplementedError(f'optimizer "{self.name}" has no build method')
 
 
@@ -95,12 +111,46 @@ class RMSprop(Optimizer):
         return optim.RMSprop(groups, alpha=self.alpha)
 
 
+@register("timm")
+@dataclass(frozen=True)
+class TimmOptimizer(Optimizer):
+    """Any of timm's optimizers that needs only gradients, such as Lion, LAMB, Adafactor or Muon."""
+
+    kind: str = option("lion", "Its name in timm. The prefix `lookahead_` wraps it in Lookahead.")  # type: ignore[misc]
+    momentum: float = option(0.9, "Momentum, where it has any.", ge=0, lt=1)
+    betas: tuple[float, ...] | None = option(None, "Its betas, if not its own defaults.", max_length=3)
+
+    def __post_init__(self) -> None:
+        from timm import optim as library
+
+        name, names = self.kind.removeprefix("lookahead_"), [str(each) for each in library.list_optimizers()]
+        if name not in names:
+            raise ValueError(f'timm has no optimizer "{name}". {suggest(name, names)}')
+        facts = library.get_optimizer_info(name)
+        if facts.second_order:
+            raise ValueError(
+                f'"{name}" needs second derivatives, which drsweep does not take. Choose another.'
+            )
+        if isinstance(facts.opt_class, str) and not find_spec(package := facts.opt_class.partition(".")[0]):
+            raise ValueError(f'"{name}" needs the package {package}. Install it, or choose another.')
+        count = facts.num_betas if facts.has_betas else 0
+        if self.betas is not None and not (len(self.betas) == count and all(0 <= b < 1 for b in self.betas)):
+            raise ValueError(f'"{name}" takes {count} betas, each from 0 to below 1.')
+
+    def build(self, groups: ParameterGroups) -> optim.Optimizer:
+        from timm.optim import create_optimizer_v2
+
+        betas: dict[str, Any] = {"betas": self.betas} if self.betas else {}
+        return create_optimizer_v2(groups, self.kind, self.lr, self.weight_decay, self.momentum, **betas)
+
+
 def parameter_groups(options: Optimizer, network: nn.Module, head_lr: float | None) -> ParameterGroups:
     """The trainable weights, grouped by learning rate and weight decay."""
     head = set() if head_lr is None else set(network.get_submodule("head").parameters())
+    depths = layer_depths(network) if options.layer_decay < 1 else {}
     groups: dict[tuple[float | None, float], list[Tensor]] = {}
     for weight in network.parameters():
         if weight.requires_grad:
-            decay = options.weight_decay if weight.ndim > 1 else 0.0
-            groups.setdefault((head_lr if weight in head else options.lr, decay), []).append(weight)
+            rate = head_lr if weight in head else options.lr * options.layer_decay ** depths.get(weight, 0)
+            groups.setdefault((rate, options.weight_decay if weight.ndim > 1 else 0.0), []).append(weight)
     return [{"params": weights, "lr": lr, "weight_decay": decay} for (lr, decay), weights in groups.items()]

@@ -9,6 +9,16 @@ from drsweep.options import Component, option, register
 
 @dataclass(frozen=True)
 class Schedule(Component, kind="schedule"):
+    """The base of every schedule. It keeps no state, and the warm-up is applied on top of its `decay`.
+
+    Example:
+        @register("linear")
+        @dataclass(frozen=True)
+        class Linear(Schedule):
+            def decay(self, epoch, epochs, losses):
+                return 1 - epoch / epochs
+    """
+
     warmup: float = option(0.0, "Epochs over which the rate first rises from 0.", ge=0, le=10_000)
 
     def factor(self, step: int, steps_per_epoch: int, epochs: int, losses: Sequence[float]) -> float:
@@ -17,7 +27,14 @@ class Schedule(Component, kind="schedule"):
         return rise * self.decay(step / steps_per_epoch, epochs, losses)
 
     def decay(self, epoch: float, epochs: int, losses: Sequence[float]) -> float:
-        raise NotImplementedError
+        """Return the factor on the learning rate.
+
+        Args:
+            epoch: How many epochs have passed, with a fraction for the steps of the current one.
+            epochs: How many are planned.
+            losses: The training loss of each finished epoch.
+        """
+        raise NotImplementedError(f'schedule "{self.name}" has no decay method')
 
 
 @register("constant")

@@ -2,7 +2,7 @@
 
 # ruff: noqa: NPY002
 
-import pickle
+import json
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,7 +28,18 @@ def seeded(key: Sequence[int], device: torch.device) -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def generator_states(device: torch.device) -> bytes:
-    """A value that changes with every draw from those generators."""
-    on_device = torch.cuda.get_rng_state(device).numpy() if device.type == "cuda" else None
-    return pickle.dumps([random.getstate(), np.random.get_state(), torch.get_rng_state().numpy(), on_device])
+def generator_states(device: torch.device) -> str:
+    """The states of those generators, as JSON. It changes with every draw from them."""
+    name, key, *rest = np.random.get_state()
+    on_host = torch.get_rng_state().numpy().tobytes().hex()
+    on_gpu = torch.cuda.get_rng_state(device).numpy().tobytes().hex() if device.type == "cuda" else None
+    return json.dumps([random.getstate(), [name, np.asarray(key).tolist(), *rest], on_host, on_gpu])
+
+
+def set_generator_states(states: str, device: torch.device) -> None:
+    (version, key, gauss), numpy_state, on_host, on_gpu = json.loads(states)
+    random.setstate((version, tuple(key), gauss))
+    np.random.set_state(tuple(numpy_state))
+    torch.set_rng_state(torch.frombuffer(bytearray.fromhex(on_host), dtype=torch.uint8))
+    if on_gpu and device.type == "cuda":
+        torch.cuda.set_rng_state(torch.frombuffer(bytearray.fromhex(on_gpu), dtype=torch.uint8), device)

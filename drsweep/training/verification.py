@@ -1,9 +1,17 @@
 """Telling whether a network that was loaded afresh gives the outputs that training recorded."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import nn
 
-from drsweep.training.data import Rows
+from drsweep.training.batches import as_input
+from drsweep.training.config import RunConfig
+from drsweep.training.data import Data, Rows
+from drsweep.training.frozen import is_built_in
+from drsweep.training.inference import Predictor
+from drsweep.training.losses import logits_of
+from drsweep.training.results import Result
 
 _SAMPLE = 16
 # The most that rounding moves an output, as a share of the largest output or of 1.
@@ -21,6 +29,33 @@ class NotReproduced(Exception):
             "mode (test `self.training`), outputs that depend on the other photos of a batch, or layers "
             "that are built only when `task.pretrained` is set."
         )
+
+
+def verify_weights(
+    config: RunConfig, data: Data, result: Result, best_precision: str, live: nn.Module
+) -> str | None:
+    """Loads the result's weights afresh, and returns how their outputs differ from its own, if they do.
+
+    `live` is the network that was trained, with those weights.
+    """
+    device, rows = next(live.parameters()).device, sample_of(len(result.val.outputs))
+    try:
+        fresh = Predictor(
+            config, len(data.classes), result.weights, result.thresholds, device, result.precision
+        )
+    except RuntimeError as error:
+        if "loading state_dict" not in str(error):
+            raise
+        return " ".join(str(error).split())
+    outputs = fresh.answer(data.val.images[rows]).outputs
+    problem = disagreement(outputs, result.val.outputs, best_precision, result.precision)
+    if problem or device.type != "cpu" or result.precision == "float32" or is_built_in(config.model):
+        return problem
+    # A mistake in a plug-in could hide in the rounding of bfloat16, so the two networks also meet in float32.
+    photos = as_input(torch.from_numpy(data.val.images[rows]))
+    with torch.no_grad():
+        in_halves = torch.cat([logits_of(live.eval()(half)) for half in photos.chunk(2)])
+        return disagreement(logits_of(fresh.network(photos)).numpy(), in_halves.numpy(), "float32")
 
 
 def sample_of(count: int) -> Rows:
