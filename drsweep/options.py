@@ -108,7 +108,7 @@ def register(name: str, version: int = 1) -> Callable[[type[C]], type[C]]:
         if name != name.lower():
             raise ValueError(f'"{name}" must be in lower case, as files may spell it in any')
         if name in component.registry:
-            raise ValueError(f'there is already a {component.kind} named "{name}"')
+            raise ValueError(f'there is already a {kind_of(component)} named "{name}"')
         component.name, component.version = name, version
         frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
         component.registered_by = tuple(
@@ -118,6 +118,12 @@ def register(name: str, version: int = 1) -> Callable[[type[C]], type[C]]:
         return component
 
     return add_to_its_kind
+
+
+def kind_of(component: type[Component] | Component) -> str:
+    """Return a word such as "loss". Its `kind` attribute will not do, as an option may have that name."""
+    classes = (component if isinstance(component, type) else type(component)).__mro__
+    return str(next(vars(each)["kind"] for each in classes if "registry" in vars(each)))
 
 
 def registered_components() -> list[type[Component]]:

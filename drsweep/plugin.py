@@ -6,16 +6,21 @@ from drsweep.hub.sources.photo_files import PhotoFiles
 from drsweep.models import Classifier, Model, OnBackbone, Task
 from drsweep.options import option, register
 from drsweep.plugins.loading import data_file
-from drsweep.training.losses import Loss
+from drsweep.training.augment import Augmentation
+from drsweep.training.losses import BatchLoss, Loss
 from drsweep.training.optimizers import Optimizer
+from drsweep.training.own_metrics import Metric
 from drsweep.training.schedules import Schedule
 
 __all__ = [
+    "Augmentation",
+    "BatchLoss",
     "Classifier",
     "Dataset",
     "Frame",
     "Listing",
     "Loss",
+    "Metric",
     "Model",
     "OnBackbone",
     "Optimizer",

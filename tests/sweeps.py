@@ -60,6 +60,8 @@ class Launch:
 
     def run(self, halt_after=None):
         def report(run, curve):
+            if not curve or (run, len(curve)) in self.epochs[-1:]:  # a slow epoch asks midway too
+                return self.coordinator.on_epoch(run, curve)
             self.epochs.append((run, len(curve)))
             if len(self.epochs) == halt_after:
                 self.coordinator.halt.reason = "the test"

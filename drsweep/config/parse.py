@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_
 from pydantic import Field, TypeAdapter, ValidationError
 
 from drsweep.errors import InputError, suggest
-from drsweep.options import Component, Json, default_of, limits_of
+from drsweep.options import Component, Json, default_of, kind_of, limits_of
 
 T = TypeVar("T")
 Limits = tuple[tuple[str, Any], ...]
@@ -31,7 +31,7 @@ def parse(options: type[T], value: object, place: str = "") -> T:
     if issubclass(options, Component):
         value = as_block(value, options.kind, place)
         options = component_named(options, value.pop("name"), place)  # type: ignore[assignment]
-        owner = f'{options.kind} "{options.name}"'
+        owner = f'{kind_of(options)} "{options.name}"'
     if not isinstance(value, dict):
         raise OptionError(place, f"expected a block of `key: value`, got {shown(value)}.")
     fields = fields_of(cast(type, options))

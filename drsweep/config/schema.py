@@ -10,12 +10,9 @@ from pydantic import TypeAdapter
 from drsweep.config.hub_file import SHORT_FORMS
 from drsweep.config.parse import fields_of, options_in
 from drsweep.config.sweep_file import SweepFile
-from drsweep.hub.imaging.steps import Step
-from drsweep.hub.sources import Source
 from drsweep.hub.spec import HubSpec
 from drsweep.options import Component, Json, default_of, limits_of, resolved
 from drsweep.search.strategy import Strategy
-from drsweep.training.config import Loss, Model
 
 _LIMITS = {
     "ge": "minimum",
@@ -70,12 +67,13 @@ def _kind(kind: type[Component]) -> Json:
     key = "strategy" if kind is Strategy else "name"
     members = {name: each for name, each in kind.registry.items() if each.__module__.startswith("drsweep.")}
     names: Json = {"enum": sorted(members)}
-    if kind in (Model, Loss, Source, Step):
-        names = {"anyOf": [names, {"type": "string"}]}  # or a plug-in's
+    if not kind.__module__.startswith("drsweep.search."):
+        names = {"anyOf": [names, {"type": "string"}] if members else [{"type": "string"}]}  # or a plug-in's
     branches = []
     for name, member in sorted(members.items()):
         block = _block(member)
         block["properties"][key] = {}
         branches.append({"if": {"properties": {key: {"const": name}}}, "then": block})
-    long = {"type": "object", "properties": {key: names}, "required": [key], "allOf": branches}
+    long = {"type": "object", "properties": {key: names}, "required": [key]}
+    long |= {"allOf": branches} if branches else {}
     return long if kind is Strategy else {"if": {"type": "string"}, "then": names, "else": long}

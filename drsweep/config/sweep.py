@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -29,6 +29,7 @@ from drsweep.store import open_store
 from drsweep.store.hubs import HubRecord
 from drsweep.store.plugins import Plugin
 from drsweep.training.config import RunConfig
+from drsweep.training.own_metrics import Metric
 
 _LARGEST_HUB = int(limits_of(fields_of(HubSpec)["size"][1])["le"])
 
@@ -119,7 +120,7 @@ class Sweep:
         with located("hub"):
             hub = self._choices.entry_for(self.file.hub)
         with located("base"):
-            base = self.resolve({"hub": hub, **resolved(self.file.base)})
+            base = self.resolve({"hub": hub, **resolved(self._base_with_objectives())})
         examples = list(self._examples(hub))
         others = self._checked(base, examples)
         self.placed_examples = [(each.place, config) for each, config in zip(examples, others, strict=True)]
@@ -224,9 +225,20 @@ class Sweep:
                     raise InputError(error.problem if names_its_place else str(error)) from None
         return examples
 
+    def _base_with_objectives(self) -> RunConfig:
+        """A plug-in's metric that is an objective joins `metrics`, so that every run computes it."""
+        base, written = self.file.base, self.file.objective or ()
+        names = dict.fromkeys(name.lower() for name in ((written,) if isinstance(written, str) else written))
+        missing = (
+            name for name in names if name in Metric.registry.keys() - {each.name for each in base.metrics}
+        )
+        return replace(base, metrics=(*base.metrics, *(parse(Metric, name) for name in missing)))
+
     def _checked_objectives(self) -> tuple[str, ...]:
         offered = [available_metrics(spec.classes) for spec in self.hubs.values()]
         metrics = [metric for metric in offered[0] if all(metric in others for others in offered)]
+        own = [[metric["name"] for metric in cast(Json, config)["metrics"]] for config in self.examples]
+        metrics += [metric for metric in own[0] if all(metric in others for others in own)]
         written = self.file.objective or ("qwk" if "qwk" in metrics else "accuracy")
         objectives = tuple(name.lower() for name in ((written,) if isinstance(written, str) else written))
         for name in objectives:

@@ -13,7 +13,7 @@ from types import FrameType, ModuleType
 
 from drsweep.errors import InputError, located
 from drsweep.files import expanded
-from drsweep.options import Component, registered_components
+from drsweep.options import Component, kind_of, registered_components
 from drsweep.plugins.loading import (
     PLUGINS,
     code_key,
@@ -214,7 +214,7 @@ class Discovery:
             owner = owner_of(component, self._modules)
             if owner and kind.__module__.startswith("drsweep.search."):
                 raise InputError(
-                    f'{owner} registers the {component.kind} "{component.name}", whose code would not '
+                    f'{owner} registers the {kind_of(component)} "{component.name}", whose code would not '
                     "count in the id of a revision. A plug-in can supply what goes under `base`, such as a "
                     "model or a loss, and a hub's sources and recipe steps."
                 )

@@ -14,7 +14,7 @@ from types import FrameType
 
 from drsweep.digest import digest
 from drsweep.errors import InputError
-from drsweep.options import Component, components_in, registered_components
+from drsweep.options import Component, components_in, kind_of, registered_components
 from drsweep.plugins.modules import is_library
 from drsweep.plugins.source import module_of, source_of, top_level
 from drsweep.plugins.watch import WATCH
@@ -66,7 +66,7 @@ class Plugins:
                 modules.add(owner)
             elif _is_the_users(type(component)):
                 raise InputError(
-                    f'{component.kind} "{component.name}" is registered by {type(component).__module__}, '
+                    f'{kind_of(component)} "{component.name}" is registered by {type(component).__module__}, '
                     "whose code would not count in the run's id. List its file under `plugins:`."
                 )
         return tuple(self._active[module] for module in sorted(modules))
@@ -87,7 +87,7 @@ class Plugins:
 
     def defined_in(self, plugin: Plugin) -> list[str]:
         owned = [each for each in registered_components() if owner_of(each, self._active) == plugin.module]
-        return [f'{each.kind} "{each.name}"' for each in owned]
+        return [f'{kind_of(each)} "{each.name}"' for each in owned]
 
     def counts_in_every_run(self, plugin: Plugin) -> bool:
         return any(plugin.module == each.module for each in self._in_every_run)

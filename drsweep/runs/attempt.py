@@ -6,7 +6,7 @@ import platform
 import re
 import socket
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -14,18 +14,23 @@ import torch
 
 from drsweep import __version__
 from drsweep.hub.load import HubArrays
+from drsweep.runs.pretrained import local_pretrained
 from drsweep.runs.spec import Allocation, RunSpec
+from drsweep.runs.weights import without_borrowed
 from drsweep.store import MissingKey, StoreError
 from drsweep.store.hubs import SplitName
-from drsweep.store.keys import attempt_key, run_key
+from drsweep.store.integrity import is_whole
+from drsweep.store.keys import attempt_key, pretrained_key, run_key
 from drsweep.store.predictions import Predictions, encode_predictions
 from drsweep.store.records import new_attempt, now
-from drsweep.store.runs import Cost, EpochRecord, History, RunFile, RunRecord, attempt_files
+from drsweep.store.runs import Cost, EpochRecord, History, RunFile, RunRecord, attempt_files, find_run
+from drsweep.text import counted
 from drsweep.training.grading import Answers
 from drsweep.training.results import CountedCost, Epoch, Result
 
 _LOG = logging.getLogger(__name__)
 _SECONDS_BETWEEN_SAVES = 2.0
+_SECONDS_BETWEEN_SAVES_IN_AN_EPOCH = 20.0
 _MAX_SHARE_SAVING = 0.05
 
 
@@ -38,7 +43,7 @@ class Attempt:
         self._epochs: list[EpochRecord] = []
         self._lines: list[str] = []
         self._older_checkpoints: list[str] = []
-        self._next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
+        self._saved, self._seconds_to_save = time.monotonic(), 0.0
         self._provenance = {
             "drsweep": __version__,
             "python": platform.python_version(),
@@ -52,9 +57,10 @@ class Attempt:
         if writes:
             self._write_history_and_log()  # a first sign of life
 
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._next_save
+    def is_due(self, in_an_epoch: bool) -> bool:
+        """Whether it is time for a checkpoint."""
+        least = _SECONDS_BETWEEN_SAVES_IN_AN_EPOCH if in_an_epoch else _SECONDS_BETWEEN_SAVES
+        return time.monotonic() - self._saved >= max(least, self._seconds_to_save / _MAX_SHARE_SAVING)
 
     def log(self, text: str) -> None:
         if self._writes:
@@ -84,9 +90,10 @@ class Attempt:
         workers = max((int(count) for _, count in starts), default=1)
         return workers, bool(starts) and all(device != b"cpu" for device, _ in starts)
 
-    def resumed(self, history: Iterable[Epoch]) -> None:
+    def resumed(self, history: Iterable[Epoch], steps: int, origin: str = "the checkpoint") -> None:
         self._epochs = [EpochRecord(**asdict(epoch)) for epoch in history]
-        self.log(f"going on from the checkpoint after epoch {len(self._epochs)}")
+        within = f" and {counted(steps, 'step')}" if steps else ""
+        self.log(f"going on from {origin} after epoch {len(self._epochs)}{within}")
 
     def add_epoch(self, epoch: Epoch) -> None:
         self._epochs.append(EpochRecord(**asdict(epoch)))
@@ -101,8 +108,8 @@ class Attempt:
         self._write_history_and_log()
         while self._older_checkpoints:
             self._store.delete(self._older_checkpoints.pop())
-        took = time.monotonic() - started
-        self._next_save = time.monotonic() + max(_SECONDS_BETWEEN_SAVES, took / _MAX_SHARE_SAVING)
+        self._saved = time.monotonic()
+        self._seconds_to_save = self._saved - started
 
     def give_up(self, why: str, keep_checkpoint: bool) -> None:
         if not self._writes:
@@ -113,10 +120,16 @@ class Attempt:
             if not keep_checkpoint:
                 self._delete_all("checkpoint.pt")
 
-    def finish(self, result: Result, cost: CountedCost, splits: Mapping[SplitName, HubArrays]) -> None:
+    def finish(
+        self, result: Result, cost: CountedCost, splits: Mapping[SplitName, HubArrays]
+    ) -> RunRecord | None:
+        """Stores the result, and returns its record unless another attempt finished first."""
         if not self._writes:
-            return
+            return None
         spec = self._spec
+        weights, borrowed = result.weights, tuple[str, ...]()
+        if result.has_frozen_weights and (spec.pretrained or spec.init_from):
+            weights, borrowed = without_borrowed(weights, self._starting_files())
         self.log(f"finished: the best epoch is {result.best_epoch}")
         predictions: dict[SplitName, Predictions] = {
             "val": _predictions(splits["val"], result.val),
@@ -124,7 +137,7 @@ class Attempt:
         }
         files: dict[RunFile, bytes] = {
             "predictions.parquet": encode_predictions(predictions),
-            "weights.safetensors": result.weights,
+            "weights.safetensors": weights,
         }
         for name, content in files.items():
             self._write(name, content)
@@ -150,10 +163,23 @@ class Attempt:
             finished=now(),
             sizes={name: len(content) for name, content in files.items()},
             sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+            borrowed=borrowed,
         ).create(self._store, run_key(spec.run))
         winner = RunRecord.read(self._store, run_key(spec.run))
         for name in ("checkpoint.pt", "weights.safetensors", "predictions.parquet"):
             self._delete_all(name, but=None if name == "checkpoint.pt" else winner.file(name))
+        return winner if winner.attempt == self._name else None
+
+    def _starting_files(self) -> Iterator[tuple[str, bytes]]:
+        """The key and content of each file of weights that the run started from, the most lasting first."""
+        spec, store = self._spec, self._store
+        pretrained = spec.pretrained and pretrained_key(spec.pretrained)
+        if spec.pretrained:
+            yield pretrained_key(spec.pretrained), local_pretrained(store, spec.pretrained).read_bytes()
+        if spec.init_from and (source := find_run(store, spec.init_from)):
+            for key in (*source.borrowed, source.file("weights.safetensors")):
+                if key != pretrained and is_whole(store, key):
+                    yield key, store.read(key)
 
     def _write(self, name: RunFile, content: bytes) -> None:
         self._store.write(attempt_key(self._spec.run, self._name, name), content)

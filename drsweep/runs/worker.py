@@ -1,5 +1,6 @@
 """Training one run: the same code alone, on each DDP worker, and under a debugger."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,7 @@ from drsweep.hub.load import HubArrays, load_hub
 from drsweep.hub.photos import SPLITS
 from drsweep.plugins.loading import PLUGINS
 from drsweep.runs.attempt import Attempt
+from drsweep.runs.end_states import EndStates
 from drsweep.runs.pretrained import local_pretrained
 from drsweep.runs.spec import Allocation, Outcome, Report, RunSpec
 from drsweep.runs.weights import complete_weights
@@ -26,6 +28,7 @@ from drsweep.training.config import RunConfig
 from drsweep.training.trainer import Data, Diverged, Infeasible, NotReproduced, Photos, Trainer
 
 T = TypeVar("T")
+_SECONDS_BETWEEN_PAUSES = 1.0
 _OUTCOMES: dict[type, Literal["infeasible", "diverged", "failed"]] = {
     Infeasible: "infeasible",
     Diverged: "diverged",
@@ -43,7 +46,7 @@ def train(spec: RunSpec, allocation: Allocation, report: Report, device: torch.d
         return Outcome("finished")  # by another sweep, since this run was queued
     attempt = Attempt(spec, allocation, device, writes=_is_rank_zero())
     try:
-        return _train(spec, attempt, report, device)
+        return _train(spec, attempt, report, device, min(1, allocation.gpus or 1))
     except (Infeasible, Diverged, NotReproduced) as error:
         outcome = Outcome(_OUTCOMES[type(error)], str(error))
         attempt.give_up(f"{outcome.kind}: {error}", keep_checkpoint=False)
@@ -59,7 +62,9 @@ def load_splits(spec: RunSpec) -> dict[SplitName, HubArrays]:
     return splits if spec.fold is None else splits_of_fold(spec.fold, hub, splits)
 
 
-def new_trainer(spec: RunSpec, splits: dict[SplitName, HubArrays], device: torch.device) -> Trainer:
+def new_trainer(
+    spec: RunSpec, splits: dict[SplitName, HubArrays], device: torch.device, device_share: float = 1.0
+) -> Trainer:
     store = spec.store
     PLUGINS.provide(read_plugin(store, digest) for digest in spec.plugins)
     config, hub = parse(RunConfig, spec.config), read_hub(store, spec.hub)
@@ -73,34 +78,55 @@ def new_trainer(spec: RunSpec, splits: dict[SplitName, HubArrays], device: torch
     pretrained = local_pretrained(store, spec.pretrained) if spec.pretrained else None
     start = RunRecord.read(store, run_key(spec.init_from)) if spec.init_from else None
     initial_weights = complete_weights(store, start) if start else None
-    return Trainer(config, data, spec.seed, spec.objective, device, pretrained, initial_weights)
+    return Trainer(config, data, spec.seed, spec.objective, device, pretrained, initial_weights, device_share)
 
 
-def _train(spec: RunSpec, attempt: Attempt, report: Report, device: torch.device) -> Outcome:
+def _train(spec: RunSpec, attempt: Attempt, report: Report, device: torch.device, share: float) -> Outcome:
     splits = load_splits(spec)
-    trainer = new_trainer(spec, splits, device)
-    _resume(trainer, attempt)
+    trainer = new_trainer(spec, splits, device, share)
+    end_states = EndStates(spec, trainer.config)
+    if not _resume(trainer, attempt):
+        _extend_a_shorter_run(trainer, attempt, end_states)
 
     def may_go_on() -> bool:
         return report(spec.run, [epoch.val[spec.objective] for epoch in trainer.history])
 
-    # A run that another sweep pruned may be pruned again where it stands, at no cost.
-    going_on = not trainer.history or _on_rank_zero(may_go_on)
-    while going_on and not trainer.finished:
-        attempt.add_epoch(trainer.run_epoch())
-        going_on = _on_rank_zero(may_go_on)
-        if not trainer.finished and (not going_on or attempt.is_due):
-            attempt.save(trainer.checkpoint)
+    _take_steps(trainer, attempt, may_go_on)
     if not trainer.finished:
         return Outcome("stopped")
     result = trainer.result()
     trainer.verify(result)
-    attempt.finish(result, trainer.cost, splits)
+    if record := attempt.finish(result, trainer.cost, splits):
+        end_states.keep(trainer, record)
     return Outcome("finished")
 
 
-def _resume(trainer: Trainer, attempt: Attempt) -> None:
-    """Restores the newest checkpoint that is sound. Without one, the run starts from its beginning."""
+def _take_steps(trainer: Trainer, attempt: Attempt, may_go_on: Callable[[], bool]) -> None:
+    """Trains until the run is finished or must stop, which it asks after each epoch and about once a second.
+
+    The first worker times the steps and says how many all take next, so no step waits for a decision.
+    """
+
+    def after_steps(taken: int, started: float) -> tuple[int, bool]:
+        pauses = (time.perf_counter() - started) / _SECONDS_BETWEEN_PAUSES
+        return max(1, int(taken / pauses)), pauses < 0.5 or may_go_on()
+
+    # A run that another sweep pruned may be pruned again where it stands, at no cost.
+    steps, going_on = 1, not trainer.history or _on_rank_zero(may_go_on)
+    while going_on and not trainer.finished:
+        if taken := min(steps, trainer.steps_left):
+            started = time.perf_counter()
+            trainer.train(taken)
+            steps, going_on = _on_rank_zero(partial(after_steps, taken, started))
+        else:
+            attempt.add_epoch(trainer.run_epoch())
+            going_on = _on_rank_zero(may_go_on)
+        if not trainer.finished and (not going_on or attempt.is_due(in_an_epoch=bool(taken))):
+            attempt.save(trainer.checkpoint)
+
+
+def _resume(trainer: Trainer, attempt: Attempt) -> bool:
+    """Restores the newest checkpoint that is sound, and says whether there was one."""
     for key in _on_rank_zero(attempt.checkpoints):
         if (checkpoint := _on_rank_zero(partial(attempt.read_checkpoint, key))) is None:
             continue
@@ -109,8 +135,20 @@ def _resume(trainer: Trainer, attempt: Attempt) -> None:
         except ValueError as error:
             attempt.log(f"not going on from {key}, as {error}")
         else:
-            attempt.resumed(trainer.history)
-            return
+            attempt.resumed(trainer.history, trainer.steps_taken)
+            return True
+    return False
+
+
+def _extend_a_shorter_run(trainer: Trainer, attempt: Attempt, end_states: EndStates) -> None:
+    if shorter := _on_rank_zero(end_states.longest):
+        run, state, weights = shorter
+        try:
+            trainer.extend(state, weights)
+        except ValueError as error:
+            attempt.log(f"not going on from the finished run {run}, as {error}")
+        else:
+            attempt.resumed(trainer.history, 0, f"the finished run {run}")
 
 
 def _is_rank_zero() -> bool:

@@ -9,7 +9,18 @@ import safetensors.torch
 import torch
 
 from drsweep.training.trainer import Diverged
-from tests.training.toys import FAMILIES, family_options, finish, losses, toy_data, trained, trainer
+from tests.training.toys import (
+    FAMILIES,
+    RECIPE,
+    DeeplySupervised,
+    family_options,
+    finish,
+    losses,
+    own_trainer,
+    toy_data,
+    trained,
+    trainer,
+)
 
 SGD = {"optimizer": {"name": "sgd", "lr": 0.01}}
 # The 25 training photos end on a batch of one, which leaves a worker none, or on an odd batch of five.
@@ -33,6 +44,17 @@ SAME_AS_ALONE |= {
 # Batch norm over a few photos at one pixel blows up rounding, so these are held to one step.
 ONE_STEP = {"epochs": 1, "batch_size": 25, "optimizer": {"name": "sgd", "lr": 1e-5}}
 SAME_AS_ALONE |= {family: family_options(family) | ONE_STEP for family in ("timm", "torchvision")}
+SAME_AS_ALONE |= {
+    "recipe, corn": RECIPE | {"loss": "corn", "batch_size": 10},
+    "recipe, kappa": RECIPE | {"loss": "kappa"},
+    "recipe, kappa, batch norm, accumulated": RECIPE
+    | HYBRID
+    | {"loss": "kappa", "batch_size": 10, "micro_batch": 4},
+    "recipe, coral, last block": RECIPE
+    | family_options("csra")
+    | {"loss": "coral", "model": FAMILIES["csra"] | {"unfreeze": 1}},
+}
+RANDOM = RECIPE | {"model": "cct", "augment": {"flips": True, "jitter": 0.2, "mixup": 1}}
 
 
 def outcome(run):
@@ -51,6 +73,13 @@ def work(rank, folder):
     resumed.restore((folder / "alone").read_bytes())
     seen["resumed"] = outcome(finish(resumed))
     resumed.verify(resumed.result())
+    paused, resumed = trainer(**RANDOM), trainer(**RANDOM)
+    paused.train(2)
+    checkpoint = [paused.checkpoint()]
+    torch.distributed.broadcast_object_list(checkpoint)  # only the first worker's is stored
+    resumed.restore(checkpoint[0])
+    seen["paused"], seen["unbroken"] = outcome(finish(resumed)), outcome(trained(**RANDOM))
+    seen["unread extra outputs"] = outcome(finish(own_trainer(DeeplySupervised)))
     try:
         trained(optimizer={"name": "sgd", "lr": 1e20})
     except Diverged as error:
@@ -64,6 +93,7 @@ def ranks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ddp")
     alone = trainer(**SGD)
     alone.run_epoch()
+    alone.train(1)
     (folder / "alone").write_bytes(alone.checkpoint())
     torch.multiprocessing.spawn(work, (folder,), nprocs=2)
     return [pickle.loads((folder / f"rank{rank}").read_bytes()) for rank in range(2)]
@@ -96,6 +126,17 @@ def test_a_worker_may_have_no_validation_photo(ranks):
 
 def test_two_workers_go_on_from_the_checkpoint_of_one(ranks):
     assert_same(ranks[0]["resumed"], outcome(trained(**SGD)))
+
+
+def test_two_workers_go_on_in_mid_epoch_to_the_same_weights(ranks):
+    (paused_losses, paused), (unbroken_losses, unbroken) = ranks[1]["paused"], ranks[0]["unbroken"]
+    assert (paused_losses, paused.weights) == (unbroken_losses, unbroken.weights)
+
+
+def test_a_loss_need_not_read_a_models_extra_outputs(ranks):
+    assert ranks[0]["unread extra outputs"][0] == pytest.approx(
+        losses(finish(own_trainer(DeeplySupervised))), rel=1e-3
+    )
 
 
 def test_both_workers_see_a_divergence(ranks):

@@ -11,7 +11,7 @@ import pytest
 
 from drsweep.options import resolved
 from drsweep.training.config import TRAINING_VERSION, Loss, Optimizer, RunConfig, Schedule
-from tests.training.toys import FAMILIES, configured, family_options, trained
+from tests.training.toys import FAMILIES, RECIPE, configured, family_options, trained
 
 GOLDEN = Path(__file__).with_name("golden.json")
 # Small plain steps, which do not blow up the differences in rounding between processors.
@@ -34,6 +34,7 @@ CASES = {
     },
     **{f"schedule {name}": GENTLE | {"schedule": {"name": name, "warmup": 1}} for name in built_in(Schedule)},
     "sampling": GENTLE | {"oversample": True, "train_fraction": 0.6, "class_weights": [1, 2, 3, 4, 5]},
+    "recipe": GENTLE | RECIPE,
     "augment": GENTLE | {"augment": {"flips": True, "rotation": 30, "crop": 0.2, "jitter": 0.4}},
 }
 

@@ -30,6 +30,13 @@ FAMILIES = {
     "mlp": {"name": "mlp", "width": 32},
     "rbf_svm": {"name": "rbf_svm", "features": 256},
 }
+RECIPE = {
+    "grad_clip": 0.5,
+    "ema": 0.8,
+    "optimizer": {"name": "timm", "kind": "lars", "lr": 0.05, "layer_decay": 0.7},
+    "augment": {"mixup": 1, "cutmix": 1},
+    "class_weights": [1, 2, 3, 4, 5],
+}
 
 
 def photos(count, seed, side=SIDE):
@@ -65,6 +72,18 @@ class Unregistered(Model):
 
     def build(self, task):
         return self.make(task)
+
+
+class DeeplySupervised(torch.nn.Module):
+    def __init__(self, task):
+        super().__init__()
+        self.main, self.side = (
+            torch.nn.Linear(3 * task.image_size**2, task.outputs),
+            torch.nn.Linear(3, task.outputs),
+        )
+
+    def forward(self, photos):
+        return self.main(photos.flatten(1)), self.side(photos.mean((2, 3)))
 
 
 def own_trainer(make, seed=0, **options):
