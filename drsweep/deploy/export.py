@@ -17,11 +17,11 @@ from drsweep.results.leaderboard.board import winners
 from drsweep.results.leaderboard.build import build_leaderboard
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.tables.summary import damage_notes, is_whole, progress_text
+from drsweep.runs.weights import complete_weights
 from drsweep.store import Damaged, MissingKey
 from drsweep.store.hubs import read_hub
 from drsweep.store.plugins import read_plugin
 from drsweep.store.records import MENDED_BY_LAUNCH
-from drsweep.store.runs import read_run_file
 from drsweep.store.sweeps import Revision, find_trial
 
 
@@ -60,7 +60,7 @@ def _winner(revision: Revision) -> tuple[Entry, list[str]]:
 def export_model(entry: Entry, folder: Path, force: bool = False) -> Manifest:
     """Write the trial's first run. Taking its best would make the card's validation score too high."""
     store, run = entry.revision.store, entry.runs[0]
-    weights = read_run_file(store, run, "weights.safetensors")
+    weights = complete_weights(store, run)
     try:
         hub = read_hub(store, run.hub)
         spec = stored_spec(store, hub)

@@ -7,12 +7,13 @@ from drsweep.hub.imaging.augment import ORIGINAL
 from drsweep.hub.load import load_hub
 from drsweep.metrics import score
 from drsweep.plugins.loading import PLUGINS
+from drsweep.runs.weights import complete_weights
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, read_hub
 from drsweep.store.plugins import read_plugin
 from drsweep.store.predictions import Predictions, encode_predictions
 from drsweep.store.records import Scores
-from drsweep.store.runs import RunRecord, read_run_file
+from drsweep.store.runs import RunRecord
 from drsweep.training.config import RunConfig
 from drsweep.training.inference import Predictor
 
@@ -21,9 +22,7 @@ def score_run(store: Store, run: RunRecord, hub: HubRecord, kept: set[str], key:
     """Store the run's predictions for the `kept` photos under `key`, and return their scores."""
     PLUGINS.provide(read_plugin(store, plugin) for plugin in run.plugins)
     config, classes = parse(RunConfig, run.config), read_hub(store, run.hub).summary.classes
-    predictor = Predictor(
-        config, len(classes), read_run_file(store, run, "weights.safetensors"), run.thresholds
-    )
+    predictor = Predictor(config, len(classes), complete_weights(store, run), run.thresholds)
     splits = load_hub(store, hub, config.image_size).values()
     parts = [
         (rows.photo, rows.patient, rows.source, rows.labels, *predictor.answer(rows.images))
