@@ -105,6 +105,8 @@ def is_metric(name: str, classes: Classes) -> bool:
 
 def direction(name: str) -> int:
     """Return 1 for a metric of which more is better, and -1 for a cost or an error rate."""
+    if name.endswith(("_cost", "_error", "_loss")):  # how a plug-in's metric says so
+        return -1
     return -1 if name in COSTS or name.partition("_")[0] in (*_ERROR_RATES, *_CALIBRATION) else 1
 
 

@@ -74,6 +74,6 @@ def _kind(kind: type[Component]) -> Json:
         block = _block(member)
         block["properties"][key] = {}
         branches.append({"if": {"properties": {key: {"const": name}}}, "then": block})
-    long = {"type": "object", "properties": {key: names}, "required": [key]}
+    long: Json = {"type": "object", "properties": {key: names}, "required": [key]}
     long |= {"allOf": branches} if branches else {}
     return long if kind is Strategy else {"if": {"type": "string"}, "then": names, "else": long}

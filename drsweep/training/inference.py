@@ -13,7 +13,11 @@ from drsweep.heartbeat import beat
 from drsweep.models import Classifier, Task
 from drsweep.training.batches import as_input, to_device
 from drsweep.training.config import RunConfig
-from drsweep.training.dense import convolutions_are_faster, convolve_dense_layers
+from drsweep.training.dense import (
+    convolutions_are_faster,
+    convolve_dense_layers,
+    subsample_before_pointwise_convolutions,
+)
 from drsweep.training.grading import Answers, Thresholds, answers_from
 from drsweep.training.losses import logits_of
 from drsweep.training.precision import (
@@ -52,6 +56,7 @@ class Runtime:
         network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if self.device.type != "cpu":
             return
+        subsample_before_pointwise_convolutions(network)
         if self._cpu_bfloat16 and processor_has_bfloat16() and gains_from_bfloat16(network, self._side):
             self.dtype = torch.bfloat16
             keep_head_in_float32(network)

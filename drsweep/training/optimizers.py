@@ -1,6 +1,8 @@
 """The options of each optimizer, and the `torch.optim` optimizer that they build."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
@@ -121,8 +123,7 @@ class TimmOptimizer(Optimizer):
     betas: tuple[float, ...] | None = option(None, "Its betas, if not its own defaults.", max_length=3)
 
     def __post_init__(self) -> None:
-        from timm import optim as library
-
+        library: Any = import_module("timm.optim")  # it takes seconds to import
         name, names = self.kind.removeprefix("lookahead_"), [str(each) for each in library.list_optimizers()]
         if name not in names:
             raise ValueError(f'timm has no optimizer "{name}". {suggest(name, names)}')
@@ -138,10 +139,9 @@ class TimmOptimizer(Optimizer):
             raise ValueError(f'"{name}" takes {count} betas, each from 0 to below 1.')
 
     def build(self, groups: ParameterGroups) -> optim.Optimizer:
-        from timm.optim import create_optimizer_v2
-
+        create: Callable[..., optim.Optimizer] = import_module("timm.optim").create_optimizer_v2
         betas: dict[str, Any] = {"betas": self.betas} if self.betas else {}
-        return create_optimizer_v2(groups, self.kind, self.lr, self.weight_decay, self.momentum, **betas)
+        return create(groups, self.kind, self.lr, self.weight_decay, self.momentum, **betas)
 
 
 def parameter_groups(options: Optimizer, network: nn.Module, head_lr: float | None) -> ParameterGroups:

@@ -23,7 +23,7 @@ def test_every_bundled_file_fits_its_schema(schema, folder):
         {"sed": [0]},
         {"base": {"epochs": 0}},
         {"base": {"model": {"name": "cct", "kernal": 3}}},
-        {"base": {"optimizer": "adan"}},
+        {"base": {"optimizer": {"name": "adam", "momentum": 0.9}}},
         {"search": {"strategy": "grid", "studies": []}},
     ],
 )
