@@ -8,10 +8,12 @@ with the epoch and, where folds differ in it, with the training set. Each run ke
 validation, and each table is judged by the same functions that the leaderboard calls.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal, NamedTuple
+from itertools import islice
+from statistics import fmean
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -31,6 +33,7 @@ PREVALENCE = np.array([0.45, 0.12, 0.2, 0.16, 0.07])
 CUTS = GRADES[1:] - 0.5
 EPOCHS = 4
 SEEDS = 3
+STUDIES = 12
 ERROR = 1.0
 """The standard deviation of a typical grader's noise, in grades. It gives a QWK near 0.81."""
 EPOCH_DRIFT = 0.03
@@ -107,7 +110,7 @@ class Photos:
         """Grade each fold's `rows`, with noise of these sizes: any axes × configs × folds."""
         own = self.generator.standard_normal((*errors.shape, rows.shape[1]), dtype=np.float32)
         noise = self.noise[:, rows] + np.sqrt(SHARES["run"]) * own
-        return np.rint(self.label[rows] + errors[..., None] * noise).clip(0, 4).astype(np.int64)
+        return np.asarray(np.rint(self.label[rows] + errors[..., None] * noise).clip(0, 4), dtype=np.int64)
 
 
 class Trained(NamedTuple):
@@ -145,11 +148,6 @@ def train(generator: Generator, scenario: Scenario, errors: Sequence[float]) -> 
     return Trained(kept, int(scores.max(0).mean((0, 2)).argmax()), test, np.tile(parts.ravel(), (folds, 1)))
 
 
-@cache
-def bootstrap_of(photos: int) -> Bootstrap:
-    return Bootstrap(np.arange(photos), np.arange(photos) // 2, DR_GRADES)
-
-
 @dataclass(frozen=True)
 class Table:
     samples: list[Sample]
@@ -170,14 +168,18 @@ class Table:
 
 def tables(scenario: Scenario, errors: Sequence[float], count: int) -> Iterator[Table]:
     generator = np.random.default_rng([scenario.photos, scenario.folds, round(1000 * sum(errors))])
-    bootstrap, unused = bootstrap_of(scenario.photos), np.empty((0, 5))
+    names = np.array([f"{number:06}" for number in range(scenario.photos)])
+    bootstrap = Bootstrap(names, names[np.arange(scenario.photos) // 2], DR_GRADES)
+    no_probabilities = np.empty((0, 5), dtype=np.float32)
     overlap = (scenario.trains_on[0].sum() - 1) / max(scenario.folds - 1, 1)
     for _ in range(count):
         kept, reference, test, rows = train(generator, scenario, errors)
         samples = []
         for answers in test.answers(kept, rows).swapaxes(0, 1):
             runs = [
-                Predictions(photos, photos // 2, photos, test.label[photos], predicted, unused)
+                Predictions(
+                    names[photos], names[:0], names[:0], test.label[photos], predicted, no_probabilities
+                )
                 for seed in answers
                 for photos, predicted in zip(rows, seed, strict=True)
             ]
@@ -201,33 +203,49 @@ def covers(estimate: Estimate | None, truth: float) -> bool:
     return estimate is not None and estimate.low <= truth <= estimate.high
 
 
+def has_verdict(rows: Iterable[Comparison]) -> bool:
+    return any(row.verdict in ("better", "worse") for row in rows)
+
+
 class EqualConfigs(NamedTuple):
     tables_with_a_verdict: float
+    tables_without_the_floor: float
+    """With a verdict, if each config's spread between seeds were taken at face value."""
     coverage: float
     own_coverage: float
     """Of the interval around the reference's own score, which is the one that gets quoted."""
     half_width: float
 
 
-def equal_configs(scenario: Scenario, count: int, floor: bool = True) -> EqualConfigs:
-    outcomes = []
+def equal_configs(scenario: Scenario, count: int) -> EqualConfigs:
+    outcomes: list[tuple[float, ...]] = []
     for table in tables(scenario, [ERROR] * scenario.configs, count):
-        judged = table if floor else replace(table, floor=replace(table.floor, seeds=0))
-        rows = judged.differences().values()
+        rows = table.differences().values()
         outcomes.append(
             (
-                any(row.verdict in ("better", "worse") for row in rows),
-                np.mean([covers(row.estimate, 0) for row in rows]),
-                covers(judged.score_of_reference(), true_qwk(scenario, ERROR)),
-                np.mean([row.estimate.high - row.estimate.value for row in rows]),
+                has_verdict(rows),
+                has_verdict(replace(table, floor=replace(table.floor, seeds=0)).differences().values()),
+                fmean(covers(row.estimate, 0) for row in rows),
+                covers(table.score_of_reference(), true_qwk(scenario, ERROR)),
+                fmean(row.estimate.high - row.estimate.value for row in rows if row.estimate),
             )
         )
     return EqualConfigs(*np.mean(outcomes, axis=0))
 
 
+def ladders(scenario: Scenario, count: int) -> tuple[float, float]:
+    """Return the share of ladders of equal configs with a verdict in some table, and with a finding."""
+    simulated = tables(scenario, [ERROR] * scenario.configs, count * STUDIES)
+    rows = [
+        [row for table in islice(simulated, STUDIES) for row in table.differences().values()]
+        for _ in range(count)
+    ]
+    return fmean(map(has_verdict, rows)), fmean(has_verdict(judge(each, "qwk")) for each in rows)
+
+
 def error_for_gap(scenario: Scenario, gap: float) -> float:
     """Return the size of the noise of a config whose true QWK is lower by `gap`."""
-    errors = np.geomspace(ERROR, 2.6 * ERROR, 9)
+    errors = np.geomspace(ERROR, 2.8 * ERROR, 7)
     return float(np.interp(gap, [true_qwk(scenario, ERROR) - true_qwk(scenario, e) for e in errors], errors))
 
 
@@ -257,27 +275,58 @@ def one_worse_config(scenario: Scenario, gap: float, count: int) -> tuple[float,
 
 def smallest_gap_found(scenario: Scenario, half_width: float, count: int) -> tuple[float, float]:
     """Bisect on the gap for 80% power. Also returns the coverage over those steps."""
-    low, high, steps = 1.3 * half_width, 2.6 * half_width, []
-    for _ in range(4):
+    low, high, steps = 1.4 * half_width, 3.2 * half_width, []
+    for _ in range(5):
         middle = np.sqrt(low * high)
         steps.append(one_worse_config(scenario, middle, count))
         low, high = (middle, high) if steps[-1][0] < 0.8 else (low, middle)
     return np.sqrt(low * high), np.mean(steps, axis=0)[1]
 
 
+SCENARIOS = (
+    Scenario("plain", 100),
+    Scenario("plain", 100, seed_drift=0.08, configs=12),
+    Scenario("plain", 500, seed_drift=0.04, configs=2),
+    Scenario("plain", 500, seed_drift=0.04),
+    Scenario("plain", 2000, seed_drift=0.08),
+    Scenario("folds", 100, training_drift=0.04),
+    Scenario("folds", 500, training_drift=0.08),
+    Scenario("each", 500),
+    Scenario("each", 500, training_drift=0.04),
+    Scenario("each", 500, training_drift=0.08),
+    Scenario("each", 500, training_drift=0.04, recurring=1),
+    Scenario("each", 500, training_drift=0.08, recurring=1),
+    Scenario("leave_out", 480, training_drift=0.04),
+    Scenario("leave_out", 480, training_drift=0.08),
+)
+
+
 def main() -> None:
-    for s in (
-        Scenario("plain", 100),
-        Scenario("plain", 100, 0.08),
-        Scenario("plain", 500, 0.04),
-        Scenario("each", 500),
-        Scenario("each", 500, 0.01, 0.04),
-        Scenario("each", 500, 0.01, 0.08),
-        Scenario("folds", 100, 0.01, 0.04),
-        Scenario("folds", 500, 0.01, 0.08),
-        Scenario("leave_out", 480, 0.01, 0.08),
-    ):
-        print(s, np.round(equal_configs(s, 400), 3), flush=True)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--tables", type=int, default=1000, help="simulated tables for each figure")
+    parser.add_argument("--splits", nargs="+", choices=get_args(Kind), default=get_args(Kind))
+    arguments = parser.parse_args()
+    count = arguments.tables
+    qwk_per_drift = float(population_qwk(np.exp([-0.005, 0.005]) * ERROR) @ [100, -100])
+    print(
+        "split      photos  configs  seed sd  training sd  recurring  false verdict  (no floor)  coverage"
+        "     own  false equivalent  gap found 80%  coverage"
+    )
+    for scenario in (each for each in SCENARIOS if each.kind in arguments.splits):
+        *equal, half_width = equal_configs(scenario, count)
+        print(
+            f"{scenario.kind:9}{scenario.photos:8}{scenario.configs:9}{scenario.seed_drift * qwk_per_drift:9.3f}"
+            f"{scenario.training_drift * qwk_per_drift:13.3f}{scenario.recurring:11.0%}",
+            "{:14.1%}{:12.1%}{:10.1%}{:8.1%}".format(*equal),
+            f"{false_equivalence(scenario, 2 * half_width, count):17.1%}",
+            "{:14.3f}{:10.1%}".format(*smallest_gap_found(scenario, half_width, count // 5)),
+            flush=True,
+        )
+    if "plain" in arguments.splits:
+        shares = ladders(Scenario("plain", 100), count // 2)
+        print(
+            f"Ladders of {STUDIES} tables: {shares[0]:.1%} hold a false verdict, {shares[1]:.1%} a false finding."
+        )
 
 
 if __name__ == "__main__":

@@ -11,10 +11,10 @@ import numpy as np
 
 from drsweep.metrics import Floats
 
-SHARED_BY_OVERLAP = 0.5
+SHARED_BY_OVERLAP = 0.75
 """How much of a training set's effect is taken to come with its photos, and so to recur in other folds."""
 
-LEAST_TRAINING_NOISE = 0.5
+LEAST_TRAINING_NOISE = 0.75
 """As a share of the variance from the photos, where each fold is scored on photos of its own."""
 
 
@@ -80,6 +80,8 @@ class Floor:
     training: float = 0
     """The variance between a config's folds that training sets cause, and other configs do not share."""
     training_freedom: float = 1
+    common: float = 0
+    """That which all configs share, so that it cancels in a difference. Known if folds share their photos."""
 
 
 def typical_seed_variance(seed_scores: Sequence[Floats]) -> float:
@@ -101,12 +103,16 @@ def typical_seed_variance(seed_scores: Sequence[Floats]) -> float:
 def table_floor(seed_variance: float, samples: Sequence[Sample]) -> Floor:
     """Take the configs × folds interaction, less what photos and seeds explain, as the training noise."""
     folds = [s.folds for s in samples if s.folds and not np.isnan(s.folds.scores[:, 0]).any()]
-    if len(folds) < 2:
+    if not folds:
         return Floor(seed_variance)
-    scores = np.array([each.scores for each in folds])
-    interaction = sum(map(_variance_beyond_photos, scores - scores.mean(0))) / (len(folds) - 1)
-    training = max(interaction - float(np.mean([each.seed_variance for each in folds])), 0)
-    return Floor(seed_variance, training, (len(folds) - 1) * (scores.shape[1] - 1))
+    scores, configs = np.array([each.scores for each in folds]), len(folds)
+    from_seeds, training, common = float(np.mean([each.seed_variance for each in folds])), 0.0, 0.0
+    if configs > 1:
+        interaction = sum(map(_variance_beyond_photos, scores - scores.mean(0))) / (configs - 1)
+        training = max(interaction - from_seeds, 0)
+    if folds[0].share_photos:
+        common = max(_variance_beyond_photos(scores.mean(0)) - (from_seeds + training) / configs, 0)
+    return Floor(seed_variance, training, max(configs - 1, 1) * (scores.shape[1] - 1), common)
 
 
 class SeedNoise(NamedTuple):
@@ -152,6 +158,9 @@ def noise_of(terms: Sequence[tuple[float, Sample]], resampled: float, patients: 
             configs.append(SeedNoise(weight**2 * interaction, weight**2 * float(beyond_photos), seeds))
     folded = [(weight, sample.folds) for weight, sample in terms if sample.folds]
     measured = floor.training * sum(weight**2 * folds.share_left_in_the_mean for weight, folds in folded)
+    measured += (
+        floor.common * sum(weight * folds.share_left_in_the_mean**0.5 for weight, folds in folded) ** 2
+    )
     # Where folds differ in their test photos too, that noise hides a training set's in the spread of folds.
     least = LEAST_TRAINING_NOISE * photos if any(not folds.share_photos for _, folds in folded) else 0
     training = (measured, floor.training_freedom) if measured > least else (least, patients - 1)

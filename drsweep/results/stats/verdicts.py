@@ -38,13 +38,16 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def equivalence_p(estimate: Estimate, margin: float) -> float:
-    """Return the p-value of two one-sided tests that the difference lies within ± `margin`."""
+    """Return the p-value of two one-sided tests that the difference lies within ± `margin`.
+
+    It is doubled, so that it is below 0.05 exactly when the 95% interval lies within the margin.
+    """
     from scipy.special import stdtr
 
     if estimate.noise is None:  # The configs agree on every photo here, which does not bound how rare it is.
         return 1.0
     error, freedom = estimate.noise.standard_error()
-    return float(stdtr(freedom, (abs(estimate.value) - margin) / error))
+    return min(2 * float(stdtr(freedom, (abs(estimate.value) - margin) / error)), 1.0)
 
 
 def verdict(gain: float, p: float, p_equivalent: float | None) -> Verdict:
@@ -58,18 +61,17 @@ def verdict(gain: float, p: float, p_equivalent: float | None) -> Verdict:
 
 def remedy(estimate: Estimate, level: float, margin: float | None) -> Remedy:
     """Return the least that would bring a p-value of the difference below `level`."""
-    from scipy.special import ndtri, stdtr
+    from scipy.special import ndtri, stdtrit
 
     if (noise := estimate.noise) is None:
         return Remedy()
-    # Each test is passed once its distance is so many standard errors that this much lies in one tail.
-    tests = [(abs(estimate.value), level / 2), ((margin or 0) - abs(estimate.value), level)]
-    tests = [(distance, tail) for distance, tail in tests if distance > 0]
+    # A verdict is as near as the difference is far from zero, or inside the margin.
+    distance = max(abs(estimate.value), (margin or 0) - abs(estimate.value))
     for seeds in MORE_SEEDS:
         error, freedom = noise.standard_error(seeds)
-        if any(not error or stdtr(freedom, -distance / error) < tail for distance, tail in tests):
+        if distance > error * stdtrit(freedom, 1 - level / 2):
             return Remedy(seeds=seeds)
-    allowed = max((distance / -float(ndtri(tail)) for distance, tail in tests), default=0)
+    allowed = distance / float(ndtri(1 - level / 2))
     variance = noise.photos + noise.training
     if variance >= MAX_TIMES_THE_PHOTOS * allowed**2:
         return Remedy()
