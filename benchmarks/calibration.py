@@ -8,6 +8,7 @@ with the epoch and, where folds differ in it, with the training set. Each run ke
 validation, and each table is judged by the same functions that the leaderboard calls.
 """
 
+import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -315,7 +316,8 @@ def main() -> None:
     for scenario in (each for each in SCENARIOS if each.kind in arguments.splits):
         *equal, half_width = equal_configs(scenario, count)
         print(
-            f"{scenario.kind:9}{scenario.photos:8}{scenario.configs:9}{scenario.seed_drift * qwk_per_drift:9.3f}"
+            f"{scenario.kind:9}{scenario.photos:8}{scenario.configs:9}"
+            f"{scenario.seed_drift * qwk_per_drift:9.3f}"
             f"{scenario.training_drift * qwk_per_drift:13.3f}{scenario.recurring:11.0%}",
             "{:14.1%}{:12.1%}{:10.1%}{:8.1%}".format(*equal),
             f"{false_equivalence(scenario, 2 * half_width, count):17.1%}",
@@ -324,9 +326,7 @@ def main() -> None:
         )
     if "plain" in arguments.splits:
         shares = ladders(Scenario("plain", 100), count // 2)
-        print(
-            f"Ladders of {STUDIES} tables: {shares[0]:.1%} hold a false verdict, {shares[1]:.1%} a false finding."
-        )
+        print(f"Ladders with a false verdict: {shares[0]:.1%}. With a false finding: {shares[1]:.1%}.")
 
 
 if __name__ == "__main__":

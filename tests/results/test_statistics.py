@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import calibration
+from benchmarks.calibration import Scenario
 from drsweep.classes import DR_GRADES
 from drsweep.results.stats.answers import Answers
 from drsweep.results.stats.bootstrap import RESAMPLES, Bootstrap, Estimate, contrast
 from drsweep.results.stats.comparisons import Comparison, judge
-from drsweep.results.stats.noise import Floor, Sample, typical_seed_variance
-from drsweep.results.stats.verdicts import holm
+from drsweep.results.stats.noise import Floor, Noise, Sample, SeedNoise, typical_seed_variance
+from drsweep.results.stats.verdicts import Remedy, holm
 from drsweep.store.predictions import Predictions
 
 
@@ -89,15 +90,81 @@ def test_a_rise_in_an_error_rate_is_worse():
     assert [judge(rise, metric)[0].verdict for metric in ("qwk", "fnr_4")] == ["better", "worse"]
 
 
-@pytest.mark.parametrize(("photos", "configs", "tables"), [(100, 4, 150), (2000, 12, 60)])
-def test_equal_configs_rarely_get_a_verdict_and_intervals_cover_the_truth(photos, configs, tables):
-    outcome = calibration.equal_configs(calibration.Scenario("plain", photos, 0.08, configs=configs), tables)
-    assert outcome.tables_with_a_verdict <= 0.06
-    assert outcome.coverage >= 0.93
-    assert outcome.own_coverage >= 0.9  # few tables, and one leader in each
+def difference(value, photos=0.0, beyond_photos=0.0, interaction=0.0):
+    """Return a comparison of two configs of 3 seeds, with these variances."""
+    noise = Noise(photos, 1000, (SeedNoise(interaction, beyond_photos, 3),) * 2, 0, 1)
+    error, freedom = noise.standard_error()
+    low, high = stats.t.interval(0.95, freedom, value, error)
+    return Comparison(Estimate(value, low, high, 2 * stats.t.sf(abs(value) / error, freedom), noise))
 
 
-def test_a_large_true_gap_is_found():
-    found, coverage = calibration.one_worse_config(calibration.Scenario("plain", 100), 0.27, 30)
+@given(st.floats(-0.05, 0.05), st.floats(1e-6, 1e-3))
+def test_a_lone_row_is_equivalent_exactly_when_its_interval_lies_within_the_margin(value, variance):
+    (row,) = judge([difference(value, variance)], "qwk", margin=0.02)
+    assert (row.verdict == "equivalent") == (-0.02 < row.estimate.low < row.estimate.high < 0.02)
+    assert judge([row], "qwk")[0].verdict != "equivalent"
+
+
+def test_equivalence_is_corrected_for_the_other_rows():
+    near, vague = difference(0, 0.009**2), difference(0, 1)
+    assert judge([near], "qwk", 0.02)[0].verdict == "equivalent"
+    assert judge([near, vague, vague], "qwk", 0.02)[0].verdict == "not distinguishable"
+
+
+def test_a_remedy_names_the_fewest_seeds_that_would_decide_or_else_photos():
+    by_seeds, by_photos, hopeless, close = (
+        judge([row], "qwk", margin)[0].remedy
+        for row, margin in [
+            (difference(0.03, 1e-8, beyond_photos=0.02**2), None),
+            (difference(0.03, 0.025**2), None),
+            (difference(0.001, 0.025**2), None),
+            (difference(0.001, 0.025**2), 0.04),
+        ]
+    )
+    p_with = {n: stats.ttest_ind_from_stats(0.03, 0.02, n, 0, 0.02, n).pvalue for n in (4, 5)}
+    assert p_with[4] > 0.05 > p_with[5]
+    assert (by_seeds, by_photos, hopeless, close) == (
+        Remedy(seeds=2),
+        Remedy(photos=3),
+        Remedy(),
+        Remedy(photos=2),
+    )
+
+
+def test_a_runs_noise_on_each_photo_is_counted_once():
+    """Graders that are right at random differ between seeds only by what the resamples already hold."""
+    photo, label = np.arange(200), np.zeros(200, dtype=np.int64)
+    bootstrap, generator = Bootstrap(photo, photo, DR_GRADES), np.random.default_rng(0)
+    errors = []
+    for answers in generator.integers(2, size=(10, 30, 200)):
+        runs = [Predictions(photo, photo, photo, label, each, None) for each in answers]
+        estimate = contrast([(1, bootstrap.sample(Answers(runs), "accuracy"))], 200)
+        errors.append(estimate.noise.standard_error()[0])
+    assert np.mean(errors) == pytest.approx(0.5 / (30 * 200) ** 0.5, rel=0.15)  # twice would be 1.41 times
+
+
+@pytest.mark.parametrize(
+    ("scenario", "tables"),
+    [
+        (Scenario("plain", 100, seed_drift=0.08), 150),
+        (Scenario("plain", 2000, seed_drift=0.08, configs=12), 40),
+        (Scenario("folds", 100, training_drift=0.08), 80),
+        (Scenario("each", 500, training_drift=0.08), 80),
+        (Scenario("leave_out", 480, training_drift=0.08), 80),
+    ],
+)
+def test_equal_configs_rarely_get_a_verdict_and_intervals_cover_the_truth(scenario, tables):
+    outcome = calibration.equal_configs(scenario, tables)
+    assert outcome.tables_with_a_verdict <= 0.05
+    assert 0.93 <= outcome.coverage <= 0.985
+    assert outcome.own_coverage >= 0.9  # few tables, and one reference in each
+
+
+def test_a_config_that_loses_the_margin_is_rarely_called_equivalent():
+    assert calibration.false_equivalence(Scenario("plain", 500, seed_drift=0.04), 0.08, 100) <= 0.05
+
+
+def test_testing_each_of_500_photos_finds_a_gap_of_a_tenth():
+    found, coverage = calibration.one_worse_config(Scenario("each", 500, training_drift=0.04), 0.1, 80)
     assert found >= 0.8
-    assert coverage >= 0.9
+    assert coverage >= 0.93

@@ -10,7 +10,15 @@ from drsweep.results.leaderboard.entries import Entry
 
 
 def rank(entries: Sequence[Entry], objectives: Sequence[str]) -> list[Entry]:
-    """Give comparable entries their places, and return them best first. Of equals, the earlier leads."""
+    """Give comparable entries their places, and return them best first. Of equals, the earlier leads.
+
+    Where every validation photo is a test photo too, the places keep the trials' own order.
+    """
+    if entries[0].hub.rotation:
+        scored = [entry for entry in entries if entry.completed]
+        for place, entry in enumerate(scored, start=1):
+            entry.rank = place
+        return scored + [entry for entry in entries if not entry.completed]
     losses = {entry: [_loss(entry, name) for name in objectives] for entry in entries}
     ranked = [entry for entry in entries if np.isfinite(losses[entry][0])]
     ranked.sort(key=lambda entry: (entry.superseded, losses[entry]))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from drsweep.dotted import flatten, value_text, varying
 from drsweep.metrics import signed
 from drsweep.results.leaderboard.board import Leaderboard, Row, Table, ladder_steps, row_of, winners
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.stats.bootstrap import Estimate
-from drsweep.results.stats.comparisons import BootstrapComparer, Comparison
+from drsweep.results.stats.comparisons import BootstrapComparer, Comparison, judge
 from drsweep.results.tables.notes import weakness_sentences
 from drsweep.results.tables.summary import is_whole
 from drsweep.results.tables.wording import SPLIT_NAMES, interval_text, metric_name, p_text, score_text
@@ -26,8 +27,9 @@ class Difference:
     reference: str
     estimate: Estimate
     comparison: Comparison
+    """With its p-value and verdict corrected over all the report's comparisons."""
     clear: bool
-    """On test, it has a verdict of better or worse. On validation, its interval leaves out zero."""
+    """Whether it is better or worse after that correction. On validation, this is only exploratory."""
 
 
 @dataclass(frozen=True)
@@ -40,24 +42,55 @@ class Answer:
     weaknesses: list[str]
 
 
+class _Named(NamedTuple):
+    heading: str
+    label: str
+    reference: str
+    comparison: Comparison
+
+
 def differences(board: Leaderboard, tables: Sequence[Table]) -> list[Difference]:
+    """Return the comparisons of some of the board's tables, or of shortened copies of them."""
+    corrected = _corrected_over_all_tables(board)
+    found = []
+    for heading, label, reference, comparison in _named(board, tables):
+        if estimate := comparison.estimate:
+            judged = corrected.get(id(comparison), comparison)
+            shown = judged if board.split == "test" else comparison
+            found.append(
+                Difference(heading, label, reference, estimate, shown, judged.verdict in ("better", "worse"))
+            )
+    return found
+
+
+def _named(board: Leaderboard, tables: Sequence[Table]) -> list[_Named]:
     named = []
     for table in tables:
         for effect in table.effects:
             switch = effect.switch
             on, off = (f"{switch.axis} {value_text(value)}" for value in (switch.on, switch.off))
-            named.append(("Main effects", on, off, effect.comparisons[board.split]))
+            named.append(_Named("Main effects", on, off, effect.comparisons[board.split]))
         if table.effects or (table.rows[0].entry.superseded and named):
             continue  # the effects, or the finalists, say it better
         reference = next((_name(row) for row in table.rows if row.entry is table.reference), "")
         for row in table.rows:
             if comparison := row.comparisons.get(board.split):
-                named.append((table.title, _name(row), reference, comparison))
-    return [
-        Difference(heading, label, reference, estimate, comparison, _is_clear(board, comparison, estimate))
-        for heading, label, reference, comparison in named
-        if (estimate := comparison.estimate)
-    ]
+                named.append(_Named(table.title, _name(row), reference, comparison))
+    return named
+
+
+def _corrected_over_all_tables(board: Leaderboard) -> dict[int, Comparison]:
+    """Judge all tables' comparisons as one family, and return them by the id of the table's own."""
+    parts: dict[str, list[Table]] = {}
+    for table in board.tables:
+        parts.setdefault(table.hubs[0].summary.val_digest, []).append(table)
+    own = [each.comparison for tables in parts.values() for each in _named(board, tables)]
+    margin = next((each.margin for each in own if each.margin), None)
+    # A table's own correction may be the stricter one, as it also counts the rows that are not shown.
+    return {
+        id(in_table): in_table if in_table.verdict == "not distinguishable" else in_all
+        for in_table, in_all in zip(own, judge(own, board.metric, margin), strict=True)
+    }
 
 
 def answer(
@@ -95,12 +128,6 @@ def answer(
 
 def _name(row: Row) -> str:
     return row.label or f"trial {row.entry.trial.number}"
-
-
-def _is_clear(board: Leaderboard, comparison: Comparison, estimate: Estimate) -> bool:
-    if board.split == "test":
-        return comparison.verdict in ("better", "worse")
-    return not comparison.caveat and not estimate.low <= 0 <= estimate.high
 
 
 def _scores(board: Leaderboard, row: Row) -> Iterator[tuple[str, str, str]]:
@@ -141,9 +168,18 @@ def _mattered(board: Leaderboard, found: Sequence[Difference]) -> Iterator[str]:
     yield from (_reading(board, each) for each in clear[:_FINDINGS_SHOWN])
     if more := clear[_FINDINGS_SHOWN:]:
         yield f"The tables hold {counted(len(more), 'smaller difference')} beyond the noise."
+    equivalent = [each for each in found if each.comparison.verdict == "equivalent"]
+    yield from map(_equivalence, equivalent[:_FINDINGS_SHOWN])
+    if more := equivalent[_FINDINGS_SHOWN:]:
+        yield f"The tables hold {counted(len(more), 'more difference')} within the margin."
     unrepeated = [each for each in found if each.comparison.caveat]
-    if unclear := len(found) - len(clear) - len(unrepeated):
+    if unclear := len(found) - len(clear) - len(equivalent) - len(unrepeated):
         yield f"In {unclear} of {counted(len(found), 'comparison')}, the difference could be noise."
+    if len(board.tables) > 1 and len(found) > len(unrepeated):
+        yield (
+            "These findings are Holm-corrected over the comparisons of all tables together, so a table may "
+            "give a verdict that is not among them."
+        )
     if unrepeated:
         close = sum(each.estimate.low <= 0 <= each.estimate.high for each in unrepeated)
         yield (
@@ -152,6 +188,13 @@ def _mattered(board: Leaderboard, found: Sequence[Difference]) -> Iterator[str]:
         )
     if found and board.split == "val":
         yield "All this is exploratory, as validation chose the epochs and picks. Conclude with --test."
+
+
+def _equivalence(difference: Difference) -> str:
+    return (
+        f"{difference.heading}: {difference.label} is equivalent to {difference.reference}, within "
+        f"±{difference.comparison.margin:g} ({interval_text(difference.estimate)})."
+    )
 
 
 def _reading(board: Leaderboard, difference: Difference) -> str:

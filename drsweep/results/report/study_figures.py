@@ -39,9 +39,9 @@ def forest(board: Leaderboard, tables: Sequence[Table]) -> Iterator[Picture]:
     measured = f"{SPLIT_NAMES[board.split]} {metric_name(board.metric)}"
     axes.set(ylim=(len(lines) - 0.3, -0.7), xlabel=f"difference in {measured}")
     if board.split == "test":
-        reading = "Filled points have a verdict of better or worse, after Holm's correction."
+        reading = "Filled points are better or worse, after Holm's correction over all the tables."
     else:
-        reading = "Exploratory. Filled points have several seeds and an interval that leaves out zero."
+        reading = "Exploratory. Filled points have several seeds, and pass Holm's correction over all tables."
     yield picture(figure, "Effects", f"Each difference with its 95% interval. {reading}")
 
 

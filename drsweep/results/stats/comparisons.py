@@ -39,6 +39,7 @@ class Comparison:
     p: float | None = None
     """Holm-corrected within its table. Only differences on the test split have one, and a verdict."""
     verdict: Verdict | None = None
+    margin: float | None = None
     p_equivalent: float | None = None
     """For lying within the margin, if one was given, and corrected likewise."""
     remedy: Remedy | None = None
@@ -272,5 +273,7 @@ def judge(comparisons: Sequence[Comparison], metric: str, margin: float | None =
     for (index, (estimate, _)), p, p_equivalent in zip(tested.items(), different, equivalent, strict=False):
         found = verdict(direction(metric) * estimate.value, p, p_equivalent)
         needed = remedy(estimate, level, margin) if found == "not distinguishable" else None
-        judged[index] = replace(judged[index], p=p, verdict=found, p_equivalent=p_equivalent, remedy=needed)
+        judged[index] = replace(
+            judged[index], p=p, verdict=found, margin=margin, p_equivalent=p_equivalent, remedy=needed
+        )
     return judged

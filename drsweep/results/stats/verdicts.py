@@ -10,10 +10,9 @@ from drsweep.results.stats.bootstrap import ALPHA, Estimate
 
 Verdict = Literal["better", "worse", "equivalent", "not distinguishable"]
 
+# What a remedy may name. A projection is too rough for finer steps.
 MORE_SEEDS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50)
-"""The numbers of added seeds that a remedy may name. A projection is too rough for finer steps."""
-
-MAX_TIMES_THE_PHOTOS = 100
+TIMES_THE_PHOTOS = (1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100)
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Remedy:
     seeds: int | None = None
     """How many more the row and its reference would each need."""
     photos: float | None = None
-    """How many times the present photos it would take at least. Given only where seeds cannot decide."""
+    """About how many times the present photos it would take. Given only where seeds cannot decide."""
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -71,8 +70,6 @@ def remedy(estimate: Estimate, level: float, margin: float | None) -> Remedy:
         error, freedom = noise.standard_error(seeds)
         if distance > error * stdtrit(freedom, 1 - level / 2):
             return Remedy(seeds=seeds)
-    allowed = distance / float(ndtri(1 - level / 2))
-    variance = noise.photos + noise.training
-    if variance >= MAX_TIMES_THE_PHOTOS * allowed**2:
-        return Remedy()
-    return Remedy(photos=max(variance, error**2) / allowed**2)
+    # The noise between seeds is left out, as more seeds can remove it.
+    needed = (noise.photos + noise.training) * float(ndtri(1 - level / 2)) ** 2
+    return Remedy(photos=next((times for times in TIMES_THE_PHOTOS if needed < times * distance**2), None))

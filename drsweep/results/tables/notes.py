@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from drsweep.results.leaderboard.board import Leaderboard, Row, Table
-from drsweep.results.leaderboard.entries import Entry
+from drsweep.results.leaderboard.entries import Entry, Split
 from drsweep.results.leaderboard.weaknesses import RARELY
 from drsweep.results.stats import comparisons
 from drsweep.results.stats.comparisons import Comparison, Profile
 from drsweep.results.tables.summary import limit_reached
 from drsweep.results.tables.wording import SPLIT_NAMES, metric_name
 from drsweep.store.evaluations import Evaluation
-from drsweep.store.hubs import HubSummary, SplitName
+from drsweep.store.hubs import HubSummary, SplitName, why_no_choice
 from drsweep.text import counted, listed
 
 _GROUPS_SHOWN = 5
+_UNDECIDED_NAMED = 12
 _CLASSES_IN_A_MARK = 2
 _CAVEATS = {
     comparisons.ONE_SEED: "With one seed there is no verdict: the noise between seeds is unknown, so the "
@@ -76,6 +77,35 @@ def comparison_notes(board: Leaderboard, table: Table, shown: Iterable[Compariso
         if board.split == "val":
             yield "They are exploratory, as validation chose the epochs and picks. Conclude with --test."
     yield from _about_the_verdicts(made)
+    named = [(_row_name(table, row), row.comparisons.get(board.split)) for row in table.rows]
+    named += [(effect.switch.axis, effect.comparisons.get(board.split)) for effect in table.effects]
+    wanted = set(map(id, made))
+    yield from _what_would_decide([(name, each) for name, each in named if id(each) in wanted])
+
+
+def remedy_text(comparison: Comparison) -> str:
+    """Say what would decide a comparison that is not distinguishable. Any other gives an empty text."""
+    if (remedy := comparison.remedy) is None:
+        return ""
+    if remedy.seeds:
+        return f"about {counted(remedy.seeds, 'more seed')} for each config"
+    if remedy.photos:
+        return f"only more photos, about {remedy.photos:g} times as many"
+    instead = "" if comparison.margin else ", but --margin can show equivalence"
+    return f"no likely number of seeds or photos{instead}"
+
+
+def _what_would_decide(named: Iterable[tuple[str, Comparison | None]], place: str = "") -> Iterator[str]:
+    undecided: dict[str, list[str]] = {}
+    for name, comparison in named:
+        if comparison and (text := remedy_text(comparison)):
+            undecided.setdefault(text, []).append(name)
+    for text, names in undecided.items():
+        yield f"What would decide {listed(names, _UNDECIDED_NAMED)}{place}, if the difference holds: {text}."
+
+
+def _row_name(table: Table, row: Row) -> str:
+    return f'"{row.label}"' if row.label and len(table.sweeps) == 1 else _trials(table, [row.entry])
 
 
 def hub_warnings(hubs: Iterable[HubSummary]) -> Iterator[str]:
@@ -103,6 +133,8 @@ def patient_warning(hub: HubSummary, seen: Mapping[SplitName, int]) -> Iterator[
     names: dict[SplitName, str] = {"train": "training", "val": "validation", "test": "test"}
     if hub.folds:  # whose training and validation photos are the same ones
         del names["train"]
+    if hub.rotation:  # whose test photos are all that it has
+        del names["val"]
     if unknown := [f"{counts[split]:,} {name}" for split, name in names.items() if counts.get(split)]:
         yield (
             f"In hub {hub.name}, the patient is unknown for {' and '.join(unknown)} photos. One person's two "
@@ -129,18 +161,39 @@ def _cut_short(board: Leaderboard, table: Table) -> Iterator[str]:
 def _about_the_scores(board: Leaderboard, table: Table) -> Iterator[str]:
     if seeds := sorted({len(row.entry.trial.seeds) for row in table.rows if row.entry.completed}):
         repeats = f"{' or '.join(map(str, seeds))} seed{'s' * (seeds[-1] > 1)}"
-        if folds := table.hubs[0].summary.folds:
-            yield (
-                f"Scores are means over {folds} folds and {repeats}, ± the standard deviation between folds. "
-                "Folds share training photos, so intervals do not count them as repeats. Time is per run."
-            )
+        if (first := table.hubs[0].summary).folds:
+            yield from _about_the_folds(first, repeats)
         elif seeds[-1] > 1:
             yield f"Scores are means over {repeats}, ± the standard deviation. Time is per run."
         for hub in (each.summary for each in table.hubs):
-            photos = [f"{sum(hub.counts[split]):,} {SPLIT_NAMES[split]}" for split in board.splits]
+            splits: Sequence[Split] = ["test"] if hub.rotation == "each" else board.splits
+            photos = [f"{sum(hub.counts[split]):,} {SPLIT_NAMES[split]}" for split in splits]
             yield f"Hub {hub.name} has {' and '.join(photos)} photos{', variants included' * hub.leaky}."
     if any(len(row.entry.trial.seeds) == 1 and row.estimates.get("test") for row in table.rows):
         yield _CAVEATS[comparisons.ONE_SEED]
+
+
+def _about_the_folds(hub: HubSummary, repeats: str) -> Iterator[str]:
+    if hub.rotation == "each":
+        yield (
+            f"Each photo is tested by one of {hub.folds} folds. Test scores are taken over all the photos at "
+            f"once, and are means over {repeats}, ± the standard deviation between folds. Time is per run."
+        )
+    elif hub.rotation == "source":
+        yield (
+            f"Each of the {hub.folds} sources is tested by the runs that left it out. Test scores are means "
+            f"over the sources and {repeats}, ± the standard deviation between sources. Time is per run."
+        )
+    else:
+        yield (
+            f"Scores are means over {hub.folds} folds and {repeats}, ± the standard deviation between folds. "
+            "Folds share training photos, so intervals do not count them as repeats. Time is per run."
+        )
+    if hub.rotation:
+        yield (
+            f"The rows are not ranked: {why_no_choice(hub.name, hub.rotation)}. A row that is chosen by "
+            "these scores, as the winner or as the reference, needs other photos to be tested on."
+        )
 
 
 def _about_the_training(table: Table) -> Iterator[str]:
@@ -168,6 +221,10 @@ def _about_other_datasets(table: Table) -> Iterator[str]:
     if any(len(entry.trial.seeds) == 1 and each.estimate for entry, each in scored):
         yield _CAVEATS[comparisons.ONE_SEED]
     yield from _about_the_verdicts([each.comparison for _, each in scored if each.comparison])
+    for name in dict.fromkeys(name for row in table.rows for name in row.external):
+        rows = [row for row in table.rows if name in row.external]
+        named = [(_row_name(table, row), row.external[name].comparison) for row in rows]
+        yield from _what_would_decide(named, f" on {name}")
 
 
 def _evaluation_note(evaluation: Evaluation) -> str:
@@ -184,6 +241,11 @@ def _evaluation_note(evaluation: Evaluation) -> str:
 def _about_the_verdicts(made: Sequence[Comparison]) -> Iterator[str]:
     if any(comparison.verdict for comparison in made):
         yield "p is Holm-corrected within the table, and the intervals are not. A verdict needs p < 0.05."
+    for margin in {comparison.margin for comparison in made if comparison.margin}:
+        yield (
+            f"equivalent: the difference lies within ±{margin:g}, by a test that is corrected in the same "
+            "way. Its p-value is in --format json."
+        )
     yield from (text for caveat, text in _CAVEATS.items() if any(each.caveat == caveat for each in made))
 
 
