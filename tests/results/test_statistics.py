@@ -155,9 +155,10 @@ def test_a_runs_noise_on_each_photo_is_counted_once():
 )
 def test_equal_configs_rarely_get_a_verdict_and_intervals_cover_the_truth(scenario, tables):
     outcome = calibration.equal_configs(scenario, tables)
-    assert outcome.tables_with_a_verdict <= 0.05
+    # So few tables can only show that a rate is not clearly past its limit. The benchmark measures it.
+    assert outcome.tables_with_a_verdict <= stats.binom.ppf(0.95, tables, 0.05) / tables
+    assert outcome.own_coverage >= stats.binom.ppf(0.05, tables, 0.93) / tables
     assert 0.93 <= outcome.coverage <= 0.985
-    assert outcome.own_coverage >= 0.9  # few tables, and one reference in each
 
 
 def test_a_config_that_loses_the_margin_is_rarely_called_equivalent():
