@@ -20,6 +20,7 @@ DEFAULT_OPERATING_POINT = OperatingPoint("sensitivity", 90)
 
 _TEMPERATURES = (0.1, 100.0)
 _MAX_FELLOW_WEIGHT = 0.5
+_ORDINAL_LOSSES = ("corn", "coral")
 _ROUNDING = 1e-5
 
 
@@ -54,7 +55,6 @@ class Calibration:
 class Decisions(NamedTuple):
     """The final answers for some photos. The temperature changes `calibrated` alone."""
 
-    predicted: Labels
     probabilities: Probabilities
     calibrated: Probabilities
     referred: NDArray[np.void]
@@ -63,6 +63,13 @@ class Decisions(NamedTuple):
 
 def averaged(members: Sequence[Probabilities]) -> Probabilities:
     return np.mean(members, axis=0, dtype=np.float64).astype(np.float32)
+
+
+def grades_of(probabilities: Probabilities, loss: str) -> Labels:
+    """Grade averaged probabilities as the loss grades one run's: by the most probable class, or the median."""
+    if loss in _ORDINAL_LOSSES:
+        return np.asarray((probabilities[:, :0:-1].cumsum(1) > 0.5).sum(1))
+    return np.asarray(probabilities.argmax(1))
 
 
 def fellow_probabilities(
@@ -111,7 +118,7 @@ def decide(
     calibrated = blended
     if calibration.temperature != 1:
         calibrated = np.exp(_log_tempered(blended, calibration.temperature)).astype(np.float32)
-    return Decisions(blended.argmax(1), blended, calibrated, referred)
+    return Decisions(blended, calibrated, referred)
 
 
 def _blended(probabilities: Probabilities, fellows: Probabilities | None, weight: float) -> Probabilities:

@@ -1,15 +1,15 @@
 """A leaderboard as plain values, for programs. docs/tables.md lists the keys."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from statistics import fmean
 
 from drsweep.dotted import flatten, varying
 from drsweep.metrics import COSTS, available_metrics
 from drsweep.options import Json
-from drsweep.results.leaderboard.board import Effect, Leaderboard, Row, Table
-from drsweep.results.leaderboard.entries import Entry, Split
-from drsweep.results.stats.bootstrap import Estimate
+from drsweep.results.leaderboard.board import Effect, Leaderboard, Measure, Row, Table
+from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.stats.comparisons import Comparison
 from drsweep.store.hubs import HubSummary
 
@@ -29,22 +29,24 @@ def trial_records(board: Leaderboard) -> list[Json]:
             "seeds": entry.trial.seeds,
             "runs": entry.trial.runs,
             **_scores(board, places[entry][0][1]),
-            **_external(board, places[entry][0][1]),
+            **_external(places[entry][0][1]),
             **_costs(entry),
             **_remarks(board, places[entry][0][1]),
             **{f"{split}_by_source": places[entry][0][1].by_source(split) for split in board.splits},
-            "tables": [_place(table, row) | _comparisons(board, row) for table, row in places[entry]],
+            **_subgroups(board, places[entry][0][1]),
+            "tables": [_place(table, row) | _differences(board, row) for table, row in places[entry]],
         }
         for entry in board.entries
     ]
 
 
 def table_records(board: Leaderboard) -> Columns:
-    """A line for each row of each table, the majority baselines included."""
+    """A line for each row of each table, for each of its subgroups, and for the majority baselines."""
     axes = varying(row.entry.config for table in board.tables for row in table.rows)
     records = []
     for table in board.tables:
-        records += [_row_record(board, table, row, axes) for row in table.rows]
+        for row in table.rows:
+            records += [_row_record(board, table, row, axes), *_subgroup_records(board, table, row)]
         records += _baseline_records(board, table)
     return _columns(records) or {"rank": [], "sweep": [], "trial": [], "status": []}
 
@@ -87,10 +89,10 @@ def _row_record(board: Leaderboard, table: Table, row: Row, axes: list[str]) -> 
         **_place(table, row),
         **{f"config.{axis}": flat.get(axis) for axis in axes},
         **{key: scores[key] for key in leading},
-        **_comparisons(board, row),
+        **_differences(board, row),
         **_costs(entry),
         **scores,
-        **_external(board, row),
+        **_external(row),
         **{
             f"{split}_{board.metric}.{source}": score
             for split in board.splits
@@ -118,31 +120,65 @@ def _identity(entry: Entry) -> Json:
 
 
 def _scores(board: Leaderboard, row: Row) -> Json:
-    entry, scores = row.entry, {}
-    for split in board.splits:
-        for metric in available_metrics(entry.hub.classes):
-            scores[f"{split}_{metric}"] = row.score(split, metric)
-            if metric in board.objectives:
-                scores[f"{split}_{metric}_sd"] = entry.spread(split, metric)
-        scores |= _bounds(f"{split}_{board.metric}", row.estimates.get(split))
-    return scores
+    values: Json = {}
+    for split, scoring in row.scorings.items():
+        names = [*available_metrics(row.entry.hub.classes), *row.entry.own_metrics]
+        scores = {name: scoring.scores.get(name) for name in names} | _measures(scoring.measures)
+        values |= _prefixed(split, scores)
+    return values
 
 
-def _bounds(name: str, estimate: Estimate | None) -> Json:
-    return {f"{name}_low": estimate and estimate.low, f"{name}_high": estimate and estimate.high}
+def _measures(measures: Mapping[str, Measure]) -> Json:
+    values: Json = {}
+    for metric, measure in measures.items():
+        low, high = (measure.estimate.low, measure.estimate.high) if measure.estimate else (None, None)
+        values |= {metric: measure.value} | _prefixed(
+            metric, {"sd": measure.spread, "low": low, "high": high}
+        )
+    return values
 
 
-def _external(board: Leaderboard, row: Row) -> Json:
+def _metric_differences(measures: Mapping[str, Measure]) -> Json:
+    values: Json = {}
+    for metric, measure in measures.items():
+        keys = (f"{metric}_difference{suffix}" for suffix in ("", "_low", "_high"))
+        values |= dict(zip(keys, _interval(measure.comparison), strict=True))
+    return values
+
+
+def _prefixed(prefix: str, values: Json) -> Json:
+    return {f"{prefix}_{key}": value for key, value in values.items()}
+
+
+def _external(row: Row) -> Json:
     values: Json = {}
     for name, each in row.external.items():
-        own = each.scores | _bounds(board.metric, each.estimate)
-        own |= {
-            key.removeprefix("test_"): value for key, value in _comparison("test", each.comparison).items()
-        }
+        own = each.scores | _measures(each.measures) | _comparison(each.comparison, is_judged=True)
         left_out = each.evaluation.left_out + sum(each.evaluation.unused.values())
-        own |= {"photos": each.evaluation.photos, "left_out": left_out}
-        values |= {f"on_{name}_{key}": value for key, value in own.items()}
+        own |= {"photos": each.evaluation.photos, "left_out": left_out} | _metric_differences(each.measures)
+        values |= _prefixed(f"on_{name}", own)
     return values
+
+
+def _by_subgroup(row: Row) -> dict[str, Json]:
+    """Return each subgroup's size, scores and differences, on all the photo sets that have it."""
+    scorings = [*row.scorings.items(), *((f"on_{name}", each) for name, each in row.external.items())]
+    values: dict[str, Json] = {}
+    for prefix, scoring in scorings:
+        for group in scoring.subgroups:
+            own = {"photos": group.photos} | _measures(group.measures) | _metric_differences(group.measures)
+            values.setdefault(group.name, {}).update(_prefixed(prefix, own))
+    return values
+
+
+def _subgroups(board: Leaderboard, row: Row) -> Json:
+    return {"by": board.options.by, "subgroups": _by_subgroup(row)} if board.options.by else {}
+
+
+def _subgroup_records(board: Leaderboard, table: Table, row: Row) -> Iterator[Json]:
+    for name, values in _by_subgroup(row).items():
+        about = {"rank": None, "status": "subgroup", "table": table.title, "label": row.label}
+        yield _identity(row.entry) | about | {"by": board.options.by, "subgroup": name} | values
 
 
 def _costs(entry: Entry) -> Json:
@@ -159,12 +195,13 @@ def _remarks(board: Leaderboard, row: Row) -> Json:
     entry = row.entry
     weaknesses: Json = {}
     for split in board.splits:
-        below, is_read = row.below_majority(split, board.metric), row.profiles[split] is not None
+        below, is_read = row.below_majority(split, board.objective), row.profiles[split] is not None
         weaknesses[f"{split}_below_majority"] = bool(below) if below or entry.runs else None
         weaknesses[f"{split}_rarely_predicted"] = row.rarely_predicted(split) if is_read else None
     return {
         **weaknesses,
         "damaged": row.damaged,
+        **asdict(board.options.method),
         "precision": " ".join(row.precisions) or None,
         "init_from": entry.config.get("init_from"),
         **_hub(entry.hub),
@@ -194,15 +231,30 @@ def _place(table: Table, row: Row) -> Json:
     }
 
 
+def _differences(board: Leaderboard, row: Row) -> Json:
+    values = {"metric": board.metric} | _comparisons(board, row)
+    for split, scoring in row.scorings.items():
+        values |= _prefixed(split, _metric_differences(scoring.measures))
+    return values
+
+
 def _comparisons(board: Leaderboard, row: Row | Effect) -> Json:
-    return {k: v for split in board.splits for k, v in _comparison(split, row.comparisons.get(split)).items()}
+    values: Json = {}
+    for split in board.splits:
+        values |= _prefixed(split, _comparison(row.comparisons.get(split), is_judged=split == "test"))
+    return values
 
 
-def _comparison(split: Split, comparison: Comparison | None) -> Json:
+def _comparison(comparison: Comparison | None, is_judged: bool) -> Json:
     comparison = comparison or Comparison(None)
-    estimate = comparison.estimate
-    interval = (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
-    values: Json = dict(zip(("difference", "low", "high"), interval, strict=True))
-    if split == "test":
-        values |= {"p": comparison.p, "verdict": comparison.verdict}
-    return {f"{split}_{key}": value for key, value in (values | {"caveat": comparison.caveat}).items()}
+    values: Json = dict(zip(("difference", "low", "high"), _interval(comparison), strict=True))
+    if is_judged:
+        remedy = comparison.remedy
+        values |= {"p": comparison.p, "verdict": comparison.verdict, "p_equivalent": comparison.p_equivalent}
+        values |= {"remedy_seeds": remedy and remedy.seeds, "remedy_photos": remedy and remedy.photos}
+    return values | {"caveat": comparison.caveat}
+
+
+def _interval(comparison: Comparison | None) -> tuple[float | None, ...]:
+    estimate = comparison.estimate if comparison else None
+    return (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)

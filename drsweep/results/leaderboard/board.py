@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from drsweep.classes import Classes
 from drsweep.dotted import varying
-from drsweep.metrics import available_metrics
+from drsweep.metrics import COSTS, available_metrics, is_metric
 from drsweep.results.leaderboard.damage import Losses
 from drsweep.results.leaderboard.entries import Entry, Split, SweepResults
 from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.leaderboard.switches import Switch
 from drsweep.results.leaderboard.weaknesses import below_majority
 from drsweep.results.stats.bootstrap import Estimate
-from drsweep.results.stats.comparisons import Comparison, Profile
+from drsweep.results.stats.comparisons import BootstrapComparer, Comparison, Profile
 from drsweep.store.evaluations import Evaluation
 from drsweep.store.records import Scores
 from drsweep.store.sweeps import SweepHub
@@ -21,29 +22,77 @@ from drsweep.store.sweeps import SweepHub
 TableKind = Literal["ranking", "ladder", "ablation", "confirmation"]
 
 
+_CLINICAL_BY_DEFAULT = ("referable_sensitivity", "referable_specificity")
+
+
 @dataclass(frozen=True)
-class External:
+class Measure:
+    """One metric of one trial, on one set of photos."""
+
+    value: float | None
+    spread: float | None = None
+    """The standard deviation between seeds, or between folds. An ensemble has none."""
+    estimate: Estimate | None = None
+    comparison: Comparison | None = None
+    """With the table's reference. None for the reference itself."""
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    name: str
+    photos: int
+    measures: dict[str, Measure]
+    """Their differences are from the reference on the same subgroup, and have no verdicts."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A trial on one set of photos: a split, or another dataset."""
+
+    scores: Scores
+    """Those that runs record and those that are measured, each as a mean over the trial's graders."""
+    measures: dict[str, Measure]
+    """Of `Leaderboard.measured`. The first is of the metric that verdicts are about."""
+    profile: Profile | None
+    """None if its predictions on these photos are lost."""
+    subgroups: list[Subgroup]
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return next(iter(self.measures.values())).estimate
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return next(iter(self.measures.values())).comparison
+
+
+@dataclass(frozen=True, kw_only=True)
+class External(Scoring):
     """A trial on another dataset."""
 
     evaluation: Evaluation
-    scores: Scores
-    estimate: Estimate | None
-    """Of the first objective."""
-    comparison: Comparison | None
-    profile: Profile | None
-    """None if its predictions on that dataset are lost."""
 
 
 @dataclass
 class Row:
     entry: Entry
     label: str | None = None
-    estimates: dict[Split, Estimate | None] = field(default_factory=dict)
-    """Of its own score in the first objective. Empty for a trial without one."""
-    comparisons: dict[Split, Comparison] = field(default_factory=dict)
-    """With the table's reference. Empty for the reference itself, and for a trial without a score."""
-    profiles: dict[Split, Profile | None] = field(default_factory=dict)
+    scorings: dict[Split, Scoring] = field(default_factory=dict)
     external: dict[str, External] = field(default_factory=dict)
+
+    @property
+    def estimates(self) -> dict[Split, Estimate | None]:
+        """Of its own score in the board's metric."""
+        return {split: each.estimate for split, each in self.scorings.items()}
+
+    @property
+    def comparisons(self) -> dict[Split, Comparison]:
+        """With the table's reference. Empty for the reference itself, and for a trial without a score."""
+        return {split: each.comparison for split, each in self.scorings.items() if each.comparison}
+
+    @property
+    def profiles(self) -> dict[Split, Profile | None]:
+        return {split: each.profile for split, each in self.scorings.items()}
 
     @property
     def damaged(self) -> bool:
@@ -51,10 +100,11 @@ class Row:
         return self.entry.completed and not all(self.profiles.values())
 
     def score(self, split: Split, metric: str) -> float | None:
-        """Return the mean over the runs. What the trial is ranked by outlasts their records."""
-        if self.entry.damaged and split == "val":
-            return self.entry.trial.scores.get(metric)
-        return self.entry.mean(split, metric)
+        return self.scorings[split].scores.get(metric)
+
+    def measure(self, split: Split, metric: str) -> Measure:
+        """Return the score with all that is known of it, which is only its value unless it is measured."""
+        return self.scorings[split].measures.get(metric) or Measure(self.score(split, metric))
 
     def by_source(self, split: Split) -> dict[str, float | None]:
         return profile.by_source if (profile := self.profiles[split]) else {}
@@ -135,6 +185,10 @@ class Leaderboard:
     losses: list[Losses]
     """Of each sweep."""
     options: BoardOptions = field(default_factory=BoardOptions)
+    without_tta: tuple[str, ...] = ()
+    """The other datasets whose scores are left out under `--tta`, as they were scored without it."""
+    comparers: dict[Split, BootstrapComparer] = field(default_factory=dict, compare=False)
+    """For further contrasts between its trials, answered as in the tables."""
 
     @property
     def objective(self) -> str:
@@ -143,8 +197,21 @@ class Leaderboard:
 
     @property
     def metric(self) -> str:
-        """The metric that the verdicts are about."""
-        return (*self.options.metrics, self.objective)[0]
+        """The metric that the verdicts are about. A plug-in's cannot be, as only a worker computes it."""
+        choices = (*self.options.metrics, self.objective, "qwk", "accuracy")
+        return next(name for name in choices if is_metric(name, self.classes))
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The metrics that have intervals and differences, from the one with the verdicts on."""
+        by_default = [name for name in _CLINICAL_BY_DEFAULT if is_metric(name, self.classes)]
+        wanted = [self.metric, *(self.options.metrics or by_default), *self.objectives]
+        return tuple(name for name in dict.fromkeys(wanted) if name not in COSTS)
+
+    @property
+    def classes(self) -> Classes:
+        """Those of the first sweep's first hub. Other hubs may have fewer metrics."""
+        return next(iter(self.sweeps[0].revision.record.hubs.values())).summary.classes
 
     @property
     def split(self) -> Split:

@@ -1,6 +1,6 @@
 """From a store's records to ranked and compared tables."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from drsweep.errors import InputError
@@ -9,38 +9,47 @@ from drsweep.redact import label_without_paths
 from drsweep.results.leaderboard.board import Effect, Leaderboard, Row, Table
 from drsweep.results.leaderboard.damage import find_losses
 from drsweep.results.leaderboard.entries import Entry, Split, SweepResults, comparable_groups, read_sweep
-from drsweep.results.leaderboard.external import add_external_scores
+from drsweep.results.leaderboard.measuring import BoardMeasurer
+from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.leaderboard.ranking import rank
+from drsweep.results.leaderboard.reference import with_reference
 from drsweep.results.leaderboard.switches import find_switches
-from drsweep.results.stats.comparisons import BootstrapComparer, judge
 from drsweep.store.sweeps import Revision, Study
 
 # Main effects read the predictions of every run, which --top is meant to spare a large sweep.
 MAX_RUNS_FOR_EFFECTS_UNDER_TOP = 1_000
 
 
+PredictTta = Callable[[Sequence[Entry]], None]
+"""Stores the predictions that `--tta` reads for these trials. It needs torch, so a command supplies it."""
+
+
 def build_leaderboard(
-    revisions: Sequence[Revision], *, test: bool = False, top: int | None = None, all_effects: bool = False
+    revisions: Sequence[Revision],
+    *,
+    test: bool = False,
+    top: int | None = None,
+    all_effects: bool = False,
+    options: BoardOptions | None = None,
+    predict_tta: PredictTta | None = None,
 ) -> Leaderboard:
     """One sweep gives a table for each of its studies. Several give one, ranked by the first's objective.
 
     `top` changes no number. Unless `test` or `all_effects` is set, it spares a large grid its main effects.
     """
-    board = cut(rank_trials(revisions, test), top)
-    sweeps, objectives, splits = board.sweeps, board.objectives, board.splits
-    tables = board.tables
-    if len(sweeps) == 1 and revisions[0].record.strategy == "grid":
-        cells = [entry for entry in sweeps[0].entries.values() if entry.trial.confirms is None]
-        _add_effects([table for table in tables if table.kind == "ranking"], cells, test or all_effects)
-    for split in splits:
-        comparer = BootstrapComparer(objectives[0], split)
-        for table in tables:
-            _compare(table, comparer)
-    add_external_scores(tables, revisions, objectives[0])
-    return board
+    board = cut(rank_trials(revisions, test, options), top)
+    if len(board.sweeps) == 1 and revisions[0].record.strategy == "grid":
+        cells = [entry for entry in board.sweeps[0].entries.values() if entry.trial.confirms is None]
+        _add_effects([table for table in board.tables if table.kind == "ranking"], cells, test or all_effects)
+    measurer = BoardMeasurer(board)
+    if board.options.method.tta and predict_tta:
+        predict_tta(measurer.needed)
+    return measurer.measure()
 
 
-def rank_trials(revisions: Sequence[Revision], test: bool = False) -> Leaderboard:
+def rank_trials(
+    revisions: Sequence[Revision], test: bool = False, options: BoardOptions | None = None
+) -> Leaderboard:
     """Return the ranked tables without intervals or comparisons, so that no run is read."""
     sweeps = [read_sweep(revision) for revision in {str(each): each for each in revisions}.values()]
     objectives = revisions[0].record.objectives
@@ -51,7 +60,8 @@ def rank_trials(revisions: Sequence[Revision], test: bool = False) -> Leaderboar
     splits: tuple[Split, ...] = ("val", "test") if test else ("val",)
     ranked = [entry for group in groups for entry in group]
     whole = _tables(sweeps, groups, losses[0].trials)
-    return Leaderboard(sweeps, objectives, splits, ranked, whole, losses)
+    board = Leaderboard(sweeps, objectives, splits, ranked, whole, losses, options or BoardOptions())
+    return board if board.options.reference is None else with_reference(board, board.options.reference)
 
 
 def cut(board: Leaderboard, top: int | None) -> Leaderboard:
@@ -65,7 +75,11 @@ def cut(board: Leaderboard, top: int | None) -> Leaderboard:
 def _check_objectives(revisions: Sequence[Revision], objectives: Sequence[str]) -> None:
     for revision in revisions[1:]:
         for hub in revision.record.hubs.values():
-            if missing := set(objectives) - {*available_metrics(hub.summary.classes), *COSTS}:
+            if missing := set(objectives) - {
+                *available_metrics(hub.summary.classes),
+                *COSTS,
+                *revision.record.objectives,
+            }:
                 raise InputError(
                     f"{revisions[0]} ranks by {min(missing)}, which the classes of {revision} do not have. "
                     f"Name {revision} first, or ask for a leaderboard of each."
@@ -145,20 +159,3 @@ def _add_effects(tables: Sequence[Table], entries: Sequence[Entry], however_many
         table.effects_skipped = is_large and bool(table.hidden) and not however_many
         if not table.effects_skipped:
             table.effects = [Effect(switch) for switch in find_switches(cells)]
-
-
-def _compare(table: Table, comparer: BootstrapComparer) -> None:
-    split, reference = comparer.split, table.reference
-    shown, hidden = [row.entry for row in table.rows if row.entry.rank], [e for e in table.hidden if e.rank]
-    floor = comparer.seed_floor(shown + hidden)
-    found = comparer.differences(shown, hidden, reference, floor) if reference and reference.rank else {}
-    for row in table.rows:
-        row.profiles[split] = comparer.profile(row.entry)
-        if row.entry.rank:
-            row.estimates[split] = comparer.score(row.entry, floor)
-        if row.entry in found:
-            row.comparisons[split] = found[row.entry]
-    effects = [comparer.contrast(effect.switch.weights()) for effect in table.effects]
-    judged = judge(effects, comparer.metric) if split == "test" else effects
-    for effect, comparison in zip(table.effects, judged, strict=True):
-        effect.comparisons[split] = comparison

@@ -45,6 +45,11 @@ class Entry:
         return config
 
     @property
+    def own_metrics(self) -> list[str]:
+        """The names of its plug-in metrics, which only its runs' records hold."""
+        return [metric["name"] for metric in self.trial.config.get("metrics") or ()]
+
+    @property
     def reason(self) -> str | None:
         return reason_without_paths(self.trial.reason) if self.trial.reason else None
 
@@ -55,9 +60,8 @@ class Entry:
     @cached_property
     def runs(self) -> list[RunRecord]:
         """Empty until all are finished: a mean over some of the seeds is not the trial's score."""
-        keys = [run_key(run) for run in self.trial.runs] if self.completed else []
-        runs = list(filter(None, RunRecord.find_many(self.revision.store, keys)))
-        return runs if len(runs) == len(keys) else []
+        read_runs([self])
+        return self.runs
 
     @property
     def damaged(self) -> bool:
@@ -128,6 +132,18 @@ def read_sweep(revision: Revision) -> SweepResults:
         for trial in trials
     }
     return SweepResults(revision, state, entries)
+
+
+@_collector_paused()
+def read_runs(entries: Iterable[Entry]) -> None:
+    """Read the records of many trials' runs at once, which on S3 is far faster than trial by trial."""
+    unread = [entry for entry in entries if "runs" not in vars(entry)]
+    ids = list(dict.fromkeys(run for entry in unread if entry.completed for run in entry.trial.runs))
+    records = RunRecord.find_many(unread[0].revision.store, [*map(run_key, ids)]) if ids else []
+    found = {record.id: record for record in records if record}
+    for entry in unread:
+        is_whole = entry.completed and all(run in found for run in entry.trial.runs)
+        entry.runs = [found[run] for run in entry.trial.runs] if is_whole else []
 
 
 def comparable_groups(entries: Iterable[Entry]) -> list[list[Entry]]:

@@ -7,7 +7,7 @@ from typing import Self
 from drsweep.answering import Method
 from drsweep.classes import Classes
 from drsweep.errors import InputError, suggest
-from drsweep.metrics import available_metrics, clinical_metrics, is_metric, operating_point_of
+from drsweep.metrics import available_metrics, clinical_metrics, is_metric
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,14 @@ class BoardOptions:
         row = None if reference is None else str(reference)
         return cls(tuple(names), by, row, margin, method or Method())
 
-    def check_metrics(self, hub: str, classes: Classes) -> None:
+    def check_metrics(self, hub: str, classes: Classes, own: Sequence[str]) -> None:
+        """Refuse a metric that these classes lack, unless it is among the plug-ins' `own`."""
         for name in self.metrics:
-            if is_metric(name, classes):
+            if is_metric(name, classes) or name in own:
                 continue
-            if operating_point_of(name) or (name.startswith("referable") and classes.referable_from is None):
+            if name.startswith("referable") and classes.referable_from is None:
                 step = "Its classes have no referable grade: give its hub file `referable_from`."
             else:
-                known = (*available_metrics(classes), *clinical_metrics(classes))
-                step = suggest(name, (each for each in known if each[-2] != "_"))
+                known = (*available_metrics(classes), *clinical_metrics(classes), *own)
+                step = suggest(name, (each for each in known if each[-2:-1] != "_"))
             raise InputError(f'--metrics: hub {hub} has no metric "{name}". {step}')

@@ -6,10 +6,11 @@ from functools import partial
 
 from drsweep.dotted import flatten, short_names, value_text
 from drsweep.metrics import COSTS, signed
-from drsweep.results.leaderboard.board import Leaderboard, Row, Table
+from drsweep.results.leaderboard.board import Leaderboard, Measure, Row, Table
 from drsweep.results.leaderboard.entries import Split
 from drsweep.results.stats.comparisons import Comparison
 from drsweep.results.tables import notes, wording
+from drsweep.results.tables.answering_notes import answering_notes
 from drsweep.results.tables.layout import Column, TextTable, Topic, width_of
 from drsweep.results.tables.wording import metric_name, score_text
 from drsweep.text import one_line
@@ -23,6 +24,8 @@ def grids(board: Leaderboard) -> list[TextTable]:
         made.append(_TrialGrid(board, table).grid())
         if table.effects:
             made.append(_effects_grid(board, table))
+        if board.options.by:
+            made += _subgroup_grid(board, table)
     return made
 
 
@@ -50,7 +53,10 @@ class _TrialGrid:
             origin=one_line(wording.origin(self.table)),
             columns=[column for column in columns if any(column.cells)],
             baselines=len(self.baselines),
-            notes=[one_line(note) for note in notes.table_notes(self.board, self.table)],
+            notes=[
+                one_line(note)
+                for note in [*answering_notes(self.board), *notes.table_notes(self.board, self.table)]
+            ],
         )
 
     def _column(self, topic: Topic, header: str, cells: Sequence[str], numeric: bool = False) -> Column:
@@ -71,27 +77,28 @@ class _TrialGrid:
         return [*columns, self._column("key", header, [*labels, *self.baselines])]
 
     def _scores(self) -> list[Column]:
-        board = self.board
-        wanted = [*(name for name in board.objectives if name not in COSTS), "qwk", "accuracy"]
-        if self.table.kind != "ladder":  # a dozen tables must stay narrow
-            wanted.append("auc")
-        shown = [(board.split, name) for name in dict.fromkeys(wanted) if name in self.table.metrics]
-        if board.split != "val":
-            shown = [("val", name) for name in board.objectives if name not in COSTS] + shown
-        remarks = self._column("scores", "note", [self._remarks(row) for row in self.table.rows])
-        columns = [self._score(split, metric) for split, metric in shown]
-        if board.split == "test" and self.table.kind != "ladder":
-            bounds = [wording.bounds_text(row.estimates.get("test")) for row in self.table.rows]
-            interval = self._column("scores", "95% interval", bounds, True)
-            columns.insert(shown.index(("test", board.metric)) + 1, interval)
-        return [*columns, remarks]
+        board, asked = self.board, self.board.options.metrics
+        objectives = [name for name in board.objectives if name not in COSTS]
+        is_wide = self.table.kind != "ladder"  # a dozen tables must stay narrow
+        usual = [name for name in ("qwk", "accuracy", *["auc"] * is_wide) if name in self.table.metrics]
+        wanted = asked or [*objectives, *usual, *board.measured]
+        shown = dict.fromkeys([*(("val", name) for name in objectives), *((board.split, n) for n in wanted)])
+        columns = []
+        for split, metric in shown:
+            columns.append(self._score(split, metric))
+            is_conclusion = (split, metric) == ("test", board.metric) and is_wide
+            if is_conclusion or (split == board.split and metric in asked):
+                bounds = [wording.bounds_text(row.measure(split, metric).estimate) for row in self.table.rows]
+                columns.append(self._column("scores", "95% interval", bounds, True))
+        return [*columns, self._column("scores", "note", [self._remarks(row) for row in self.table.rows])]
 
     def _score(self, split: Split, metric: str) -> Column:
-        means = [row.score(split, metric) for row in self.table.rows]
-        with_spread = metric in self.board.objectives
+        measures = [row.measure(split, metric) for row in self.table.rows]
+        means = [measure.value for measure in measures]
+        with_spread = metric in (*self.board.objectives, *self.board.options.metrics)
         cells = [
-            score_text(mean, entry.spread(split, metric) if with_spread else None) if entry.completed else ""
-            for entry, mean in zip(self.entries, means, strict=True)
+            score_text(measure.value, measure.spread if with_spread else None) if entry.completed else ""
+            for entry, measure in zip(self.entries, measures, strict=True)
         ]
         for hub in self.baselines.values():
             cells.append(score_text((hub.majority_val if split == "val" else hub.majority_test).get(metric)))
@@ -120,17 +127,24 @@ class _TrialGrid:
             return []
         columns = _on_its_split(self.board, "difference", found + [None] * len(self.baselines))
         columns[0].cells[[entry is self.table.reference for entry in self.entries].index(True)] = "reference"
+        for metric in self.board.options.metrics:
+            if metric != self.board.metric:
+                cells = [
+                    _difference_text(row.measure(self.board.split, metric).comparison)
+                    for row in self.table.rows
+                ]
+                columns.append(
+                    self._column("comparison", f"{metric_name(metric)} difference [95%]", cells, True)
+                )
         return columns
 
     def _external(self) -> list[Column]:
-        columns, metric = [], self.board.metric
+        columns = []
         for name in dict.fromkeys(name for row in self.table.rows for name in row.external):
             found = [row.external.get(name) for row in self.table.rows]
-            scores = [
-                wording.score_with_interval(each.scores[metric], each.estimate) if each else ""
-                for each in found
-            ]
-            columns.append(self._column("external", f"{name} {metric_name(metric)} [95%]", scores, True))
+            for metric in self.board.measured:
+                scores = [_measure_text(each.measures[metric]) if each else "" for each in found]
+                columns.append(self._column("external", f"{name} {metric_name(metric)} [95%]", scores, True))
             compared = [each.comparison if each else None for each in [*found, *[None] * len(self.baselines)]]
             differences = _comparison_columns(f"{name} difference", compared, is_judged=True)
             columns += [replace(column, topic="external") for column in differences]
@@ -168,16 +182,56 @@ class _TrialGrid:
         return columns
 
 
+def _measure_text(measure: Measure) -> str:
+    return wording.score_with_interval(measure.value, measure.estimate)
+
+
+def _difference_text(comparison: Comparison | None) -> str:
+    if comparison is None:
+        return ""
+    return wording.interval_text(comparison.estimate) if comparison.estimate else comparison.caveat or ""
+
+
+def _subgroup_grid(board: Leaderboard, table: Table) -> list[TextTable]:
+    by, is_mixed = one_line(board.options.by or ""), len(table.sweeps) > 1
+    lines = [
+        (row, place, group)
+        for row in table.rows
+        for place, scoring in [
+            (wording.SPLIT_NAMES[board.split], row.scorings[board.split]),
+            *row.external.items(),
+        ]
+        for group in scoring.subgroups
+    ]
+    columns = [
+        Column("key", "sweep", [str(row.entry.revision) * is_mixed for row, _, _ in lines]),
+        Column("key", "trial", [str(row.entry.trial.number) for row, _, _ in lines], numeric=True),
+        Column("key", "config", [one_line(row.label or "") for row, _, _ in lines]),
+        Column("key", "on", [one_line(place) for _, place, _ in lines]),
+        Column("key", by, [one_line(group.name) for _, _, group in lines]),
+        Column("scores", "photos", [f"{group.photos:,}" for _, _, group in lines], numeric=True),
+    ]
+    for metric in board.options.metrics or board.measured:
+        cells = [_measure_text(group.measures.get(metric, Measure(None))) for _, _, group in lines]
+        columns.append(Column("scores", f"{metric_name(metric)} [95%]", cells, numeric=True))
+    cells = [_difference_text(group.measures[board.metric].comparison) for _, _, group in lines]
+    columns.append(Column("comparison", f"{metric_name(board.metric)} difference [95%]", cells, numeric=True))
+    note = (
+        "Thresholds and temperatures come from all the validation photos. Differences are from the reference "
+        "on the same subgroup, and have no verdicts, as each subgroup would be one more chance of a false one."
+    )
+    shown = [column for column in columns if any(column.cells)]
+    title = one_line(f"{table.title}, by {by}")
+    return [TextTable(title, one_line(wording.origin(table)), shown, 0, [note])] if lines else []
+
+
 def _on_its_split(board: Leaderboard, noun: str, found: Sequence[Comparison | None]) -> list[Column]:
     is_test = board.split == "test"
     return _comparison_columns(f"test {noun}" if is_test else noun, found, is_judged=is_test)
 
 
 def _comparison_columns(noun: str, found: Sequence[Comparison | None], is_judged: bool) -> list[Column]:
-    intervals = [
-        "" if not each else wording.interval_text(each.estimate) if each.estimate else each.caveat or ""
-        for each in found
-    ]
+    intervals = [*map(_difference_text, found)]
     if not is_judged:
         return [Column("comparison", f"{noun} [95%], exploratory", intervals, numeric=True)]
     p_values = ["" if not each or each.p is None else wording.p_text(each.p) for each in found]

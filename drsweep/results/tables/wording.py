@@ -1,5 +1,6 @@
 """Numbers and names as tables for reading show them."""
 
+from drsweep.metrics import operating_point_of
 from drsweep.results.leaderboard.board import Table
 from drsweep.results.leaderboard.entries import Split
 from drsweep.results.stats.bootstrap import Estimate
@@ -8,12 +9,15 @@ from drsweep.store.hubs import HubSummary
 MISSING = "n/a"
 SPLIT_NAMES: dict[Split, str] = {"val": "validation", "test": "test"}
 
-_ACRONYMS = {"qwk", "auc", "f1", "fpr", "fnr", "fdr", "npv", "mcc"}
+_ACRONYMS = {"qwk", "auc", "f1", "fpr", "fnr", "fdr", "npv", "mcc", "ece"}
 
 
 def metric_name(metric: str) -> str:
     if metric == "multiply_adds":
         return "multiply-adds"
+    if point := operating_point_of(metric):
+        return f"{metric.split('_')[1]} at {point.percent}% {point.rate}"
+    metric = metric.replace("brier", "Brier")
     return " ".join(word.upper() if word in _ACRONYMS else word for word in metric.split("_"))
 
 
