@@ -66,7 +66,7 @@ def averaged(members: Sequence[Probabilities]) -> Probabilities:
 
 
 def grades_of(probabilities: Probabilities, loss: str) -> Labels:
-    """Grade averaged probabilities as the loss grades one run's: by the most probable class, or the median."""
+    """Grade mean probabilities as the loss grades one run's: by the most probable class, or the median."""
     if loss in _ORDINAL_LOSSES:
         return np.asarray((probabilities[:, :0:-1].cumsum(1) > 0.5).sum(1))
     return np.asarray(probabilities.argmax(1))

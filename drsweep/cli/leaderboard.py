@@ -29,6 +29,31 @@ TopOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Show each table's N best trials. No number changes.")
 ]
 
+MetricsOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B", help="These columns, with intervals and differences. The first gets verdicts."
+    ),
+]
+ByOption = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Also score each subgroup: source, eye or an attribute of the hub."),
+]
+ReferenceOption = Annotated[
+    str | None, typer.Option(metavar="ROW", help="Compare with this row: a trial's number or its label.")
+]
+MarginOption = Annotated[
+    float | None, typer.Option(metavar="GAP", help="Call a row equivalent if it differs by less than this.")
+]
+EnsembleOption = Annotated[bool, typer.Option("--ensemble", help="Average a trial's seeds and folds.")]
+TtaOption = Annotated[
+    bool,
+    typer.Option("--tta", help="Average over flips and quarter turns. The first time, it runs the models."),
+]
+BothEyesOption = Annotated[
+    bool, typer.Option("--both-eyes", help="Blend each photo's answer with its patient's other photos.")
+]
+
 
 def leaderboard(
     sweeps: Annotated[list[str] | None, typer.Argument(metavar="SWEEP", help=SWEEP_HELP)] = None,
@@ -47,8 +72,16 @@ def leaderboard(
             metavar="FILE", help="Also write each photo's prediction, with its id: .csv or .parquet."
         ),
     ] = None,
+    metrics: MetricsOption = None,
+    by: ByOption = None,
+    reference: ReferenceOption = None,
+    margin: MarginOption = None,
+    ensemble: EnsembleOption = False,
+    tta: TtaOption = False,
+    both_eyes: BothEyesOption = False,
     force: ForceOption = False,
     store: StoreOption = None,
+    address: AddressOption = None,
 ) -> None:
     """Rank and compare the trials of a sweep, or of several on one hub.
 
@@ -68,8 +101,16 @@ def leaderboard(
         test=test,
         top=top,
         predictions=predictions,
+        metrics=metrics,
+        by=by,
+        reference=reference,
+        margin=margin,
+        ensemble=ensemble,
+        tta=tta,
+        both_eyes=both_eyes,
         force=force,
         store=store,
+        address=address,
     )
     if output or format not in (None, Format.table):
         if output:
@@ -90,8 +131,16 @@ def report(
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: NAME-report.html.")] = None,
     test: TestOption = False,
     top: TopOption = 50,
+    metrics: MetricsOption = None,
+    by: ByOption = None,
+    reference: ReferenceOption = None,
+    margin: MarginOption = None,
+    ensemble: EnsembleOption = False,
+    tta: TtaOption = False,
+    both_eyes: BothEyesOption = False,
     force: ForceOption = False,
     store: StoreOption = None,
+    address: AddressOption = None,
 ) -> None:
     """Write a sweep's findings, tables and figures as one HTML page that works offline.
 
@@ -99,7 +148,23 @@ def report(
     """
     from drsweep.commands.report import report
 
-    typer.echo(report(sweep, output=output, test=test, top=top, force=force, store=store))
+    path = report(
+        sweep,
+        output=output,
+        test=test,
+        top=top,
+        metrics=metrics,
+        by=by,
+        reference=reference,
+        margin=margin,
+        ensemble=ensemble,
+        tta=tta,
+        both_eyes=both_eyes,
+        force=force,
+        store=store,
+        address=address,
+    )
+    typer.echo(path)
 
 
 def evaluate(
@@ -110,6 +175,9 @@ def evaluate(
     top: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Only each table's N best trials.")
     ] = None,
+    ensemble: EnsembleOption = False,
+    tta: TtaOption = False,
+    both_eyes: BothEyesOption = False,
     data: DataOption = None,
     store: StoreOption = None,
     address: AddressOption = None,
@@ -122,4 +190,16 @@ def evaluate(
     from drsweep.commands.evaluate import evaluate
     from drsweep.results.tables.terminal import print_leaderboard
 
-    print_leaderboard(evaluate(sweep, on=on, top=top, data=data, store=store, address=address, set=overrides))
+    board = evaluate(
+        sweep,
+        on=on,
+        top=top,
+        ensemble=ensemble,
+        tta=tta,
+        both_eyes=both_eyes,
+        data=data,
+        store=store,
+        address=address,
+        set=overrides,
+    )
+    print_leaderboard(board)

@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import replace
-from functools import partial
 
+from drsweep.answering import Method
 from drsweep.backends import open_backend
 from drsweep.classes import DR_GRADES
 from drsweep.commands.context import Context, Overrides, Place, assignments, context_of, find_sweep
 from drsweep.commands.dispatch import run_or_submit
+from drsweep.commands.predicting import predictions_by, store_tta, unpredicted
 from drsweep.commands.prepare import built
 from drsweep.config.hub_file import HubFile, open_hub, parse_hub, stored_spec
 from drsweep.console import TerminalProgress
@@ -19,16 +20,20 @@ from drsweep.hub.overlap import overlapping_ids
 from drsweep.hub.plan import HubPlan, plan_hub
 from drsweep.hub.recipes import as_built
 from drsweep.hub.spec import HubSpec, Split
+from drsweep.metrics import score
 from drsweep.options import identity, resolved
 from drsweep.progress import Progress
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.build import build_leaderboard, cut, rank_trials
+from drsweep.results.leaderboard.entries import read_runs
+from drsweep.results.leaderboard.measuring import BoardMeasurer
+from drsweep.results.leaderboard.options import BoardOptions
+from drsweep.results.leaderboard.reader import evaluation_hub_name
 from drsweep.runs.lineage import hubs_trained_on
-from drsweep.runs.scoring import score_run
 from drsweep.store import Store
-from drsweep.store.evaluations import Evaluation, evaluations_of
+from drsweep.store.evaluations import Evaluation, evaluations_of, tta_key
 from drsweep.store.hubs import HubRecord, read_hub
-from drsweep.store.integrity import is_whole
+from drsweep.store.predictions import encode_predictions
 from drsweep.store.runs import RunRecord
 from drsweep.store.sweeps import Revision, find_revision
 
@@ -38,6 +43,9 @@ def evaluate(
     *,
     on: Place,
     top: int | None = None,
+    ensemble: bool = False,
+    tta: bool = False,
+    both_eyes: bool = False,
     data: Place | None = None,
     store: Place | None = None,
     address: str | None = None,
@@ -49,6 +57,9 @@ def evaluate(
         sweep: A name, NAME@REVISION or a sweep's file.
         on: The other dataset: a hub's file, name, folder or fingerprint.
         top: Score only each table's best trials.
+        ensemble: Average the probabilities of each trial's seeds and folds.
+        tta: Average over each photo's flips and quarter turns. The first time, this runs the models.
+        both_eyes: Blend each photo's probabilities with those of its patient's other photos.
         data: The folder or s3:// prefix that holds the datasets.
         store: The folder or s3:// prefix that holds results.
         address: A Ray cluster, or `inline` for this process.
@@ -64,17 +75,21 @@ def evaluate(
         if other.inferred:
             progress.note(other.inferred)
         arguments = {"sweep": str(revision), "other": other, "top": top}
-        run_or_submit(_evaluate, context, arguments, lambda job: {"other": other.packed_in(job)})
-    return build_leaderboard([revision], top=top)
+        options = BoardOptions(method=Method(ensemble, tta, both_eyes))
+        run_or_submit(
+            _evaluate, context, {"sweep": str(revision), "other": other, "top": top, "options": options}
+        )
+    return build_leaderboard([revision], top=top, options=options)
 
 
-def _evaluate(context: Context, sweep: str, other: HubFile, top: int | None) -> None:
-    store, progress = context.store, context.progress
+def _evaluate(context: Context, sweep: str, other: HubFile, top: int | None, options: BoardOptions) -> None:
+    store, progress, tta = context.store, context.progress, options.method.tta
     revision = find_revision(store, sweep)
-    board = rank_trials([revision])
+    board = rank_trials([revision], options=options)
     runs = _finished_runs(cut(board, top))
     if not runs:
         raise InputError(f"{revision} has no completed trial to score. Launch it first.")
+    measurer = BoardMeasurer(cut(board, top))  # which refuses options that do not fit the sweep
     plans = {
         hub: _planned_like(store, hub, other, context.data, progress)
         for hub in sorted({run.hub for run in runs})
@@ -85,25 +100,25 @@ def _evaluate(context: Context, sweep: str, other: HubFile, top: int | None) -> 
         evaluation, kept = _without_overlap(
             revision, _finished_runs(board), next(iter(hubs.values())), other.spec.name
         )
-        keys = {run.id: evaluation.predictions_key(run.id) for run in runs}
-        new = [run for run in runs if run.id not in evaluation.scores or not is_whole(store, keys[run.id])]
-        tasks = [partial(score_run, store, run, hubs[run.hub], kept, keys[run.id]) for run in new]
-        if tasks:
-            backend.check_shared(store, None)
+        scores = evaluation.scores_by_run(tta)
+        scored = {evaluation.predictions_key(run.id, tta): run for run in runs if run.id in scores}
+        new = [run for run in runs if run.id not in scores] + unpredicted(store, scored)
         try:
-            for done, (index, scores) in enumerate(
-                backend.run_tasks("drsweep-evaluate", tasks, use_gpu=True), 1
-            ):
-                evaluation.scores[new[index].id] = scores
-                progress.stage("Scoring runs", done, len(new))
+            for run, splits in predictions_by(context, backend, new, hubs, kept, tta):
+                store.write(evaluation.predictions_key(run.id, tta), encode_predictions(splits))
+                found, classes = splits["test"], revision.record.hubs[run.hub].summary.classes
+                scores[run.id] = score(found.label, found.predicted, found.probabilities, classes)
         finally:
             evaluation.save(revision)
+        if tta:  # validation must be answered in the same way, as it fixes the operating points
+            own = {tta_key(run.id): run for entry in measurer.needed for run in entry.runs}
+            store_tta(context, backend, unpredicted(store, own))
 
 
 def _finished_runs(board: Leaderboard) -> list[RunRecord]:
-    return list(
-        {run.id: run for table in board.tables for row in table.rows for run in row.entry.runs}.values()
-    )
+    entries = [row.entry for table in board.tables for row in table.rows]
+    read_runs(entries)
+    return list({run.id: run for entry in entries for run in entry.runs}.values())
 
 
 def _planned_like(
@@ -138,7 +153,7 @@ def _prepared_like(store: Store, training_hub: str, other: HubSpec) -> HubSpec:
         )
     alike = replace(
         other,
-        name=f"{other.name[:50]}-as-{training_hub[:8]}",
+        name=evaluation_hub_name(other.name, training_hub),
         recipe=trained.recipe if record.any_surround else as_built(trained.steps, any_surround=False),
         size=trained.size,
         split=Split(val=1 / 3, test=1 / 3, official=False),
@@ -151,7 +166,7 @@ def _prepared_like(store: Store, training_hub: str, other: HubSpec) -> HubSpec:
 
 def _without_overlap(
     revision: Revision, runs: list[RunRecord], hub: HubRecord, name: str
-) -> tuple[Evaluation, set[str]]:
+) -> tuple[Evaluation, frozenset[str]]:
     """One set of photos for the whole sweep, so that its trials compare photo for photo."""
     store, ledger = revision.store, read_ledger(revision.store, hub.summary.fingerprint)
     earlier = {*revision.record.hubs, *(each for run in runs for each in hubs_trained_on(store, run))}
@@ -175,5 +190,7 @@ def _without_overlap(
         left_out=len(usable) - len(kept),
         unused=count_left_out(ledger),
         scores=same[0].scores if same else {},
+        tta_scores=same[0].tta_scores if same else {},
+        hub=hub.summary.fingerprint,
     )
-    return evaluation, {line.id for line in kept}
+    return evaluation, frozenset(line.id for line in kept)

@@ -1,10 +1,12 @@
 """`leaderboard`: rank and compare trials, and write the tables and predictions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from os.path import realpath
 from pathlib import Path
 
+from drsweep.answering import Method
 from drsweep.commands.context import Place, find_sweep, store_of
+from drsweep.commands.predicting import tta_predictor
 from drsweep.errors import InputError
 from drsweep.files import expanded
 from drsweep.outputs import check_output, output_file
@@ -12,6 +14,7 @@ from drsweep.results.exports import render
 from drsweep.results.exports.photos import write_predictions
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.build import build_leaderboard
+from drsweep.results.leaderboard.options import BoardOptions
 
 _FORMATS = {
     ".txt": "table",
@@ -31,8 +34,16 @@ def leaderboard(
     test: bool = False,
     top: int | None = None,
     predictions: Place | None = None,
+    metrics: str | Sequence[str] | None = None,
+    by: str | None = None,
+    reference: str | int | None = None,
+    margin: float | None = None,
+    ensemble: bool = False,
+    tta: bool = False,
+    both_eyes: bool = False,
     force: bool = False,
     store: Place | None = None,
+    address: str | None = None,
 ) -> Leaderboard:
     """Rank and compare the trials of a sweep, or of several on one hub.
 
@@ -43,8 +54,16 @@ def leaderboard(
         test: Add test scores, p-values and verdicts. The order stays the same.
         top: Keep each table's best trials. No number changes.
         predictions: Write each photo's prediction, with its id, to this .csv or .parquet file.
+        metrics: The columns, each with its interval and difference. The first gets the verdicts.
+        by: Also score each subgroup: `source`, `eye` or one of the hub's attributes.
+        reference: Compare with this row: a trial's number or its label.
+        margin: Call a row `equivalent` if its difference is within this margin.
+        ensemble: Average the probabilities of each trial's seeds and folds.
+        tta: Average over each photo's flips and quarter turns. The first time, this runs the models.
+        both_eyes: Blend each photo's probabilities with those of its patient's other photos.
         force: Replace a file that drsweep did not write.
         store: The folder or s3:// prefix that holds results.
+        address: Where `tta` runs the models: a Ray cluster, or `inline` for this process.
 
     Example:
         drsweep.leaderboard("cct_ablation", test=True, output="tables.tex")
@@ -57,7 +76,11 @@ def leaderboard(
     for path in filter(None, (tables, photos)):
         check_output(path, force)
     opened = store_of(store)
-    board = build_leaderboard([find_sweep(opened, each) for each in sweeps or (None,)], test=test, top=top)
+    revisions = [find_sweep(opened, each) for each in sweeps or (None,)]
+    options = BoardOptions.of(metrics, by, reference, margin, Method(ensemble, tta, both_eyes))
+    board = build_leaderboard(
+        revisions, test=test, top=top, options=options, predict_tta=tta_predictor(opened, address)
+    )
     if tables:
         with output_file(tables, force) as file:
             file.write(render(board, tables_format))

@@ -1,10 +1,14 @@
 """`report`: write one page about a sweep."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from drsweep.answering import Method
 from drsweep.commands.context import Place, find_sweep, store_of
+from drsweep.commands.predicting import tta_predictor
 from drsweep.errors import InputError
 from drsweep.outputs import check_output, output_file
+from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.report.page import render_report
 
 
@@ -14,8 +18,16 @@ def report(
     output: Place | None = None,
     test: bool = False,
     top: int | None = 50,
+    metrics: str | Sequence[str] | None = None,
+    by: str | None = None,
+    reference: str | int | None = None,
+    margin: float | None = None,
+    ensemble: bool = False,
+    tta: bool = False,
+    both_eyes: bool = False,
     force: bool = False,
     store: Place | None = None,
+    address: str | None = None,
 ) -> Path:
     """Write a sweep's findings, tables and figures as one HTML page that works offline, and return its path.
 
@@ -24,8 +36,16 @@ def report(
         output: The file. By default NAME-report.html.
         test: Add test scores, p-values and verdicts.
         top: Show each table's best trials. No number changes.
+        metrics: The columns, each with its interval and difference. The first gets the verdicts.
+        by: Also score each subgroup: `source`, `eye` or one of the hub's attributes.
+        reference: Compare with this row: a trial's number or its label.
+        margin: Call a row `equivalent` if its difference is within this margin.
+        ensemble: Average the probabilities of each trial's seeds and folds.
+        tta: Average over each photo's flips and quarter turns. The first time, this runs the models.
+        both_eyes: Blend each photo's probabilities with those of its patient's other photos.
         force: Replace a file that drsweep did not write.
         store: The folder or s3:// prefix that holds results.
+        address: Where `tta` runs the models: a Ray cluster, or `inline` for this process.
 
     Example:
         drsweep.report("cct_ablation", test=True)
@@ -37,7 +57,10 @@ def report(
     revision = find_sweep(store_of(store), sweep)
     path = Path(output or f"{revision.record.name}-report.html")
     check_output(path, force)
-    page = render_report(revision, test=test, top=top)
+    options = BoardOptions.of(metrics, by, reference, margin, Method(ensemble, tta, both_eyes))
+    page = render_report(
+        revision, test=test, top=top, options=options, predict_tta=tta_predictor(revision.store, address)
+    )
     with output_file(path, force) as file:
         file.write(page)
     return path

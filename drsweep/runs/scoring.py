@@ -1,41 +1,121 @@
-"""Scoring a finished run on the photos of another hub."""
+"""Predicting with finished runs: on another hub's photos, or on their own with TTA."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from drsweep.config.parse import parse
+from drsweep.hub.folds import with_validation_of
 from drsweep.hub.imaging.augment import ORIGINAL
-from drsweep.hub.load import load_hub
-from drsweep.metrics import score
+from drsweep.hub.load import HubArrays, load_hub
 from drsweep.plugins.loading import PLUGINS
-from drsweep.runs.weights import complete_weights
+from drsweep.results.stats.answers import joined
+from drsweep.runs.weights import WeightsReader
 from drsweep.store import Store
-from drsweep.store.hubs import HubRecord, read_hub
+from drsweep.store.hubs import HubRecord, SplitName, read_hub
 from drsweep.store.plugins import read_plugin
-from drsweep.store.predictions import Predictions, encode_predictions
-from drsweep.store.records import Scores
+from drsweep.store.predictions import Predictions
 from drsweep.store.runs import RunRecord
 from drsweep.training.config import RunConfig
-from drsweep.training.inference import Predictor
+from drsweep.training.data import Rows
+from drsweep.training.panel import Panel
+
+_MAX_RUNS_IN_A_PANEL = 256
+_MAX_SHARES = 8
+_PASSES_IN_A_SHARE = 500
+"""With fewer forward passes than this, a task would mostly read weights."""
 
 
-def score_run(store: Store, run: RunRecord, hub: HubRecord, kept: set[str], key: str) -> Scores:
-    """Store the run's predictions for the `kept` photos under `key`, and return their scores."""
-    PLUGINS.provide(read_plugin(store, plugin) for plugin in run.plugins)
-    config, classes = parse(RunConfig, run.config), read_hub(store, run.hub).summary.classes
-    predictor = Predictor(config, len(classes), complete_weights(store, run), run.thresholds)
-    splits = load_hub(store, hub, config.image_size).values()
-    parts = [
-        (rows.photo, rows.patient, rows.source, rows.labels, *predictor.answer(rows.images))
-        for rows in splits
+@dataclass(frozen=True)
+class PredictionTask:
+    """Runs that may share a frozen backbone, and one share of the photos for them to predict."""
+
+    store: Store
+    runs: Sequence[RunRecord]
+    hub: HubRecord
+    kept: frozenset[str] | None
+    """The photos of another hub. Without them, the runs' own validation and test photos are predicted."""
+    tta: bool
+    share: int = 0
+    shares: int = 1
+
+    def __call__(self) -> list[dict[SplitName, Predictions]]:
+        """Return each run's predictions. All of another hub's photos count as `test`."""
+        panel = self._panel()
+        parts: list[dict[SplitName, list[Predictions]]] = [{} for _ in self.runs]
+        for split, arrays, rows in self._rows():
+            about = [each[rows] for each in (arrays.photo, arrays.patient, arrays.source, arrays.labels)]
+            for own, answers in zip(parts, panel.answers(arrays.images, rows, self.tta), strict=True):
+                own.setdefault(split, []).append(Predictions(*about, *answers))
+        return [{split: joined(each) for split, each in own.items()} for own in parts]
+
+    def _panel(self) -> Panel:
+        store, first = self.store, self.runs[0]
+        PLUGINS.provide(read_plugin(store, plugin) for plugin in first.plugins)
+        panel, weights = Panel(len(read_hub(store, first.hub).summary.classes)), WeightsReader(store)
+        for run in self.runs:
+            panel.add(parse(RunConfig, run.config), weights.tensors(run), run.thresholds)
+        return panel
+
+    def _rows(self) -> Iterator[tuple[SplitName, HubArrays, Rows]]:
+        """Yield this share's rows, so that the shares of a split, one after the other, keep its order."""
+        splits, fold = load_hub(self.store, self.hub, self.runs[0].config["image_size"]), self.runs[0].fold
+        if self.kept is None:
+            splits = splits if fold is None else with_validation_of(fold, self.hub, splits)
+            own: tuple[SplitName, ...] = ("val", "test")
+            for split in own:
+                yield split, splits[split], self._share_of(np.arange(len(splits[split].labels)))
+            return
+        # A stored hub may hold a photo in several rows: as variants, or in train and val under cross-validation.
+        places = {
+            photo: (number, row)
+            for number, arrays in enumerate(splits.values())
+            for row, (photo, kind) in enumerate(
+                zip(arrays.photo.tolist(), arrays.variant.tolist(), strict=True)
+            )
+            if kind == ORIGINAL and photo in self.kept
+        }
+        numbers, rows = self._share_of(np.array(sorted(places.values()))).T
+        for number, arrays in enumerate(splits.values()):
+            yield "test", arrays, rows[numbers == number]
+
+    def _share_of(self, rows: Rows) -> Rows:
+        return np.array_split(rows, self.shares)[self.share]
+
+
+def prediction_tasks(
+    store: Store,
+    runs: Sequence[RunRecord],
+    hub: HubRecord,
+    kept: frozenset[str] | None,
+    tta: bool,
+    parallel: bool,
+) -> list[PredictionTask]:
+    """Plan the predictions of runs of one hub. The shares of the same runs follow each other."""
+    groups: dict[str, list[RunRecord]] = {}
+    for run in runs:
+        model = run.config["model"]
+        backbone = [model.get(key) for key in ("name", "backbone", "pretrained", "weights")]
+        alike = [backbone, run.plugins, run.config["image_size"], run.fold if kept is None else None]
+        # Only a frozen backbone from a file is the same in several runs. A panel checks that it really is.
+        is_shared = model.get("frozen") and (model.get("pretrained") or model.get("weights"))
+        groups.setdefault(json.dumps(alike) if is_shared else run.id, []).append(run)
+    panels = [
+        group[start : start + _MAX_RUNS_IN_A_PANEL]
+        for group in groups.values()
+        for start in range(0, len(group), _MAX_RUNS_IN_A_PANEL)
     ]
-    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    # A stored hub may hold a photo in several rows: as variants, or in train and val under cross-validation.
-    named = enumerate(
-        zip(columns[0].tolist(), np.concatenate([each.variant for each in splits]), strict=True)
+    photos = (
+        len(kept) if kept is not None else sum(map(sum, map(hub.summary.counts.__getitem__, ("val", "test"))))
     )
-    kept_rows = sorted(
-        {photo: row for row, (photo, kind) in named if kind == ORIGINAL and photo in kept}.values()
+    wanted = (
+        min(photos * (8 if tta else 1) // _PASSES_IN_A_SHARE, _MAX_SHARES // len(panels)) if parallel else 1
     )
-    predictions = Predictions(*(column[kept_rows] for column in columns))
-    store.write(key, encode_predictions({"test": predictions}))
-    return score(predictions.label, predictions.predicted, predictions.probabilities, classes)
+    shares = 2 ** (max(wanted, 1).bit_length() - 1)  # as machines' cores come in powers of two
+    return [
+        PredictionTask(store, each, hub, kept, tta, share, shares)
+        for each in panels
+        for share in range(shares)
+    ]

@@ -45,6 +45,8 @@ class BoardMeasurer:
         for entry in entries:
             for each in evaluations_for(entry, stored[str(entry.revision)], board.options.method.tta):
                 scored.setdefault(each.name, {})[entry] = each
+        if board.options.margin and board.split != "test" and not scored:
+            raise InputError("--margin: verdicts are drawn on test photos or another dataset. Add --test.")
         own = {split: self._scorer(split, dict.fromkeys(entries, split)) for split in board.splits}
         external = {name: self._scorer("test", scored[name]) for name in sorted(scored)}
         self._read([*own.values(), *external.values()])

@@ -35,7 +35,8 @@ class Grouping:
         lines = self.reader.ledger(entry, "val").values()
         known = {"source", *(name for line in lines for name, value in _columns(line).items() if value)}
         raise InputError(
-            f"--by {self.column}: hub {entry.hub.name} has no such column. {suggest(self.column, sorted(known))} "
+            f"--by {self.column}: hub {entry.hub.name} has no such column. "
+            f"{suggest(self.column, sorted(known))} "
             f"To keep one of a label file, give its source `attributes: [{self.column}]` and prepare the hub "
             "again. No run is trained again."
         )

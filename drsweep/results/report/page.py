@@ -11,8 +11,9 @@ from drsweep import __version__
 from drsweep.options import Json
 from drsweep.redact import config_without_paths
 from drsweep.results.leaderboard.board import Leaderboard, row_of, winners
-from drsweep.results.leaderboard.build import build_leaderboard, cut
+from drsweep.results.leaderboard.build import PredictTta, build_leaderboard, cut
 from drsweep.results.leaderboard.entries import Entry, comparable_groups
+from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.report import findings, search_figures, study_figures, winner_figures
 from drsweep.results.report.drawing import Picture, style
 from drsweep.results.report.importance import importances
@@ -40,9 +41,19 @@ class _Part:
     pictures: list[Picture]
 
 
-def render_report(revision: Revision, *, test: bool = False, top: int | None = None) -> bytes:
+def render_report(
+    revision: Revision,
+    *,
+    test: bool = False,
+    top: int | None = None,
+    options: BoardOptions | None = None,
+    predict_tta: PredictTta | None = None,
+) -> bytes:
     """Return the page. `top` shortens its tables and its forest plot, and changes nothing else."""
-    read = build_leaderboard([revision], test=test, top=top and max(top, ROWS_IN_FINDINGS), all_effects=True)
+    rows = top and max(top, ROWS_IN_FINDINGS)
+    read = build_leaderboard(
+        [revision], test=test, top=rows, all_effects=True, options=options, predict_tta=predict_tta
+    )
     board, shown = cut(read, ROWS_IN_FINDINGS), cut(read, top)
     (sweep,) = board.sweeps
     with style():
@@ -95,7 +106,7 @@ def _part(board: Leaderboard, shown: Leaderboard, group: Sequence[Entry]) -> _Pa
         *search_figures.history(board, group),
         *search_figures.importance(shares),
         *search_figures.pareto(board, group),
-        *winner_figures.errors(row_of(winner, tables), board.split),
+        *winner_figures.errors(board, row_of(winner, tables)),
     ]
     weighty = [axis for axis, share in shares.items() if share * len(shares) > 1][:3]
     return _Part(hubs, findings.answer(board, group, tables, weighty), _yaml(winner.config), pictures)

@@ -8,24 +8,23 @@ from matplotlib.axes import Axes
 from sklearn.metrics import auc, roc_curve
 
 from drsweep.metrics import confusion_matrix
-from drsweep.results.leaderboard.board import Row
-from drsweep.results.leaderboard.entries import Split
+from drsweep.results.leaderboard.board import Leaderboard, Row
+from drsweep.results.leaderboard.entries import Entry, Split
 from drsweep.results.report.drawing import COLOURS, GREY, Picture, new_figure, picture, short
 from drsweep.results.tables.wording import SPLIT_NAMES
-from drsweep.store.predictions import Predictions, read_predictions
+from drsweep.store.predictions import Predictions
 from drsweep.store.runs import run_name
 
 
-def errors(row: Row, split: Split) -> Iterator[Picture]:
+def errors(board: Leaderboard, row: Row) -> Iterator[Picture]:
     if row.damaged:
         return
-    winner = row.entry
-    # The first seed, not the best one, which would flatter the trial.
-    run, names = winner.runs[0], [short(name, 20) for name in winner.hub.classes.names]
-    validation = read_predictions(winner.revision.store, run, "val")
-    shown = read_predictions(winner.revision.store, run, split)
+    winner, split, method = row.entry, board.split, board.options.method
+    names = [short(name, 20) for name in winner.hub.classes.names]
+    validation, shown = (first_answers(board, winner, each) for each in ("val", split))
     photos = f"{len(shown.label):,} {SPLIT_NAMES[split]} photos"
-    subject = f"Trial {winner.trial.number}, {run_name(run.seed, run.fold)}, on {photos}."
+    run = [] if method.ensemble else [run_name(winner.runs[0].seed, winner.runs[0].fold)]
+    subject = ", ".join([f"Trial {winner.trial.number}", *run, *method.names, f"on {photos}."])
 
     figure = new_figure(min(9, 1.4 + 0.55 * len(names)))
     _draw_confusion(figure.subplots(), shown, names)
@@ -38,6 +37,12 @@ def errors(row: Row, split: Split) -> Iterator[Picture]:
             "plus specificity is highest on validation."
         )
         yield picture(figure, "ROC curves", caption)
+
+
+def first_answers(board: Leaderboard, entry: Entry, split: Split) -> Predictions:
+    """Return the answers of the trial's ensemble, or else of its first run: its best would flatter it."""
+    answers = board.comparers[split].source.answers(entry)
+    return (answers.ensemble or answers.runs)[0]
 
 
 def youden_point(

@@ -218,7 +218,7 @@ def _subgroup_grid(board: Leaderboard, table: Table) -> list[TextTable]:
     columns.append(Column("comparison", f"{metric_name(board.metric)} difference [95%]", cells, numeric=True))
     note = (
         "Thresholds and temperatures come from all the validation photos. Differences are from the reference "
-        "on the same subgroup, and have no verdicts, as each subgroup would be one more chance of a false one."
+        "on the same subgroup, and have no verdicts, as each would be one more chance of a false one."
     )
     shown = [column for column in columns if any(column.cells)]
     title = one_line(f"{table.title}, by {by}")
