@@ -28,7 +28,9 @@ _ERROR_RATES = ("fpr", "fnr", "fdr")
 _PER_CLASS = ("auc", "precision", "recall", "specificity", "f1", *_ERROR_RATES, "npv")
 _REFERABLE = ("referable_sensitivity", "referable_specificity", "referable_auc")
 _CALIBRATION = ("ece", "brier", "ece_uncalibrated", "brier_uncalibrated")
-_AT_OPERATING_POINT = re.compile(r"referable_(sensitivity|specificity)_at_([1-9]\d?|100)")
+_AT_OPERATING_POINT = re.compile(
+    r"(?:referable_(sensitivity|specificity)|(sensitivity|specificity)_reached)_at_([1-9]\d?|100)"
+)
 _AUC_CELLS_AT_ONCE = 2**20
 _ECE_BINS = 15
 
@@ -62,11 +64,16 @@ class OperatingPoint(NamedTuple):
         """The score that is left to measure, which is the other of the two rates."""
         return f"referable_{_other_rate(self.rate)}_at_{self.percent}"
 
+    @property
+    def own_metric(self) -> str:
+        """The rate that was fixed, which other photos need not keep."""
+        return f"{self.rate}_reached_at_{self.percent}"
+
 
 def operating_point_of(metric: str) -> OperatingPoint | None:
     """Return where a metric is measured: `referable_specificity_at_90` is at 90% sensitivity."""
     match = _AT_OPERATING_POINT.fullmatch(metric)
-    return OperatingPoint(_other_rate(match[1]), int(match[2])) if match else None
+    return OperatingPoint(match[2] or _other_rate(match[1]), int(match[3])) if match else None
 
 
 def _other_rate(rate: str) -> str:
@@ -87,7 +94,11 @@ def available_metrics(classes: Classes) -> tuple[str, ...]:
 
 def clinical_metrics(classes: Classes) -> tuple[str, ...]:
     """The metrics that tables compute from stored predictions. `_at_90` stands for any whole percentage."""
-    referable = ("referable_sensitivity_at_90", "referable_specificity_at_90", "referable_average_precision")
+    points = [OperatingPoint(rate, 90) for rate in ("sensitivity", "specificity")]
+    referable = [
+        *(name for point in points for name in (point.metric, point.own_metric)),
+        "referable_average_precision",
+    ]
     return (
         *(referable if classes.referable_from is not None else ()),
         *_CALIBRATION,
@@ -135,7 +146,7 @@ def weighted_scores(metric: str, run: Scorable, weights: Weights, classes: Class
         if run.referred is None or str(point) not in (run.referred.dtype.names or ()):
             return np.full(len(weights), np.nan)  # validation had no photo to choose the threshold by
         predicted = run.referred[str(point)] * np.int64(classes.graded - 1)
-        metric = f"referable_{_other_rate(point.rate)}"
+        metric = f"referable_{point.rate if metric == point.own_metric else _other_rate(point.rate)}"
     elif metric in ("ece", "brier"):
         if run.calibrated is None:
             return np.full(len(weights), np.nan)

@@ -5,16 +5,29 @@ from typing import Annotated, Literal
 
 import typer
 
-from drsweep.cli.common import ForceOption, StoreOption, SweepArgument, print_table
+from drsweep.cli.common import AddressOption, ForceOption, StoreOption, SweepArgument, print_table
+from drsweep.cli.leaderboard import BothEyesOption, EnsembleOption, TtaOption
 from drsweep.text import one_line
 
 
 def export(
     sweep: SweepArgument,
     trial: Annotated[int | None, typer.Option(metavar="N", help="This trial instead of the winner.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="This seed instead of the first.")] = None,
+    fold: Annotated[int | None, typer.Option(metavar="N", help="This fold instead of the first.")] = None,
+    ensemble: EnsembleOption = False,
+    tta: TtaOption = False,
+    both_eyes: BothEyesOption = False,
+    operating_point: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RATE=N", help="When to refer: sensitivity=90 (default), specificity=N or grade."
+        ),
+    ] = None,
     output: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Default: SWEEP-model.")] = None,
     force: ForceOption = False,
     store: StoreOption = None,
+    address: AddressOption = None,
 ) -> None:
     """Write the winner's weights, config, preprocessing and model card to a folder.
 
@@ -22,7 +35,20 @@ def export(
     """
     from drsweep.commands.export import export
 
-    exported = export(sweep, trial=trial, output=output, force=force, store=store)
+    exported = export(
+        sweep,
+        trial=trial,
+        seed=seed,
+        fold=fold,
+        ensemble=ensemble,
+        tta=tta,
+        both_eyes=both_eyes,
+        operating_point=operating_point,
+        output=output,
+        force=force,
+        store=store,
+        address=address,
+    )
     for warning in exported.warnings:
         typer.echo(one_line(warning), err=True)
     typer.echo(f"Wrote trial {exported.trial} of {exported.revision} to {exported.folder}.", err=True)
@@ -34,6 +60,13 @@ def predict(
     plugin: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="Run this code, which the model needs.")
     ] = None,
+    patients: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For both eyes: a CSV with photo and patient columns.")
+    ] = None,
+    patient_pattern: Annotated[
+        str | None,
+        typer.Option(metavar="REGEX", help="For both eyes: its first group finds a path's patient."),
+    ] = None,
     format: Annotated[Literal["table", "csv"], typer.Option(help="For standard output.")] = "table",
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a .csv file instead.")] = None,
     force: ForceOption = False,
@@ -44,7 +77,15 @@ def predict(
     """
     from drsweep.commands.predict import predict
 
-    grades = predict(model, *photos, plugin=plugin or (), output=output, force=force)
+    grades = predict(
+        model,
+        *photos,
+        plugin=plugin or (),
+        patients=patients,
+        patient_pattern=patient_pattern,
+        output=output,
+        force=force,
+    )
     if not output and format == "csv":
         typer.echo(grades.as_csv(), nl=False)
     elif not output:

@@ -74,11 +74,9 @@ def evaluate(
         other = open_hub(os.fspath(on), overrides=assignments(set), store=context.store)
         if other.inferred:
             progress.note(other.inferred)
-        arguments = {"sweep": str(revision), "other": other, "top": top}
         options = BoardOptions(method=Method(ensemble, tta, both_eyes))
-        run_or_submit(
-            _evaluate, context, {"sweep": str(revision), "other": other, "top": top, "options": options}
-        )
+        arguments = {"sweep": str(revision), "other": other, "top": top, "options": options}
+        run_or_submit(_evaluate, context, arguments, lambda job: {"other": other.packed_in(job)})
     return build_leaderboard([revision], top=top, options=options)
 
 

@@ -1,69 +1,89 @@
 """The model card."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from drsweep import __version__
 from drsweep.deploy.manifest import DISCLAIMER, PLUGIN_FOLDER, Manifest
+from drsweep.metrics import OperatingPoint, is_metric
 from drsweep.results.exports.markdown import escaped
-from drsweep.results.leaderboard.board import Row
+from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.leaderboard.weaknesses import below_majority, rarely_predicted
-from drsweep.results.stats.comparisons import BootstrapComparer
-from drsweep.results.tables.notes import hub_warnings, patient_warning, weakness_sentences
-from drsweep.results.tables.wording import hub_text, metric_name, score_text
-from drsweep.store.predictions import read_predictions
+from drsweep.results.stats.answers import StoredAnswers
+from drsweep.results.tables.answering_notes import method_sentences
+from drsweep.results.tables.notes import evaluation_note, hub_warnings, patient_warning, weakness_sentences
+from drsweep.results.tables.wording import hub_text, metric_name, score_text, score_with_interval
+from drsweep.store import Damaged, MissingKey
 from drsweep.store.records import MENDED_BY_LAUNCH
-from drsweep.store.runs import run_name
+from drsweep.store.runs import RunRecord, run_name
 from drsweep.text import counted, one_line
 
-_METRICS = ("qwk", "accuracy", "auc", "f1", "referable_sensitivity", "referable_specificity")
+_METRICS = ("qwk", "accuracy", "auc", "f1", "referable_auc", "referable_sensitivity", "referable_specificity")
 
 
-def model_warnings(entry: Entry) -> Iterator[str]:
-    """Say what anyone who uses the trial's first run must know. Its weaknesses are those on validation."""
-    run, hub = entry.runs[0], entry.revision.record.hubs[entry.trial.hub]
-    profile = BootstrapComparer(run.objective, "val").profile(entry)
-    yield from hub_warnings([hub.summary])
-    yield from patient_warning(hub.summary, {"val": profile.without_patient} if profile else {})
-    own_metrics, own_classes = [], []
-    if entry.trial.folds == 1:  # the majority line is that of all folds together
-        own_metrics = below_majority(
-            {m: run.val.get(m) for m in (run.objective, "accuracy")}, hub.majority_val
-        )
-    if profile:
-        own_classes = rarely_predicted(
-            [read_predictions(entry.revision.store, run, "val")], entry.hub.classes
-        )
-    else:
+def card_metrics(entry: Entry, point: OperatingPoint | None) -> tuple[str, ...]:
+    """Return the card's rows. They say what to fit, too: a temperature, and that operating point."""
+    names = [entry.runs[0].objective, *_METRICS, "ece", "brier"]
+    if point:
+        names += [point.metric, point.own_metric]
+    known = (name for name in names if is_metric(name, entry.hub.classes) or name in entry.own_metrics)
+    return tuple(dict.fromkeys(known))
+
+
+def model_warnings(trial: Entry, board: Leaderboard, unfixed: OperatingPoint | None) -> Iterator[str]:
+    """Say what anyone who uses the model on `board` must know. Its weaknesses are those on validation."""
+    row = board.tables[0].rows[0]
+    profile = row.profiles["val"]
+    yield from hub_warnings([trial.hub])
+    yield from patient_warning(trial.hub, {"val": profile.without_patient} if profile else {})
+    if not profile:
         yield (
-            "The trial's predictions were missing or damaged at export, so it is unknown whether this model "
-            f"ever predicts each class. {MENDED_BY_LAUNCH}"
+            "The trial's predictions were missing or damaged at export, so this model has no temperature and "
+            f"no operating point, and it is unknown whether it ever predicts each class. {MENDED_BY_LAUNCH}"
         )
+    elif unfixed:
+        yield f"Its validation photos cannot fix a {unfixed.rate}, so it refers photos by their grade."
+    has_all_folds = row.entry.trial.folds == trial.trial.folds  # as the majority line has
+    own_metrics = row.below_majority("val", board.objective) if has_all_folds else []
+    own_classes = row.rarely_predicted("val")
     yield from weakness_sentences("this model", "validation", own_metrics, own_classes)
-    row = Row(entry, profiles={"val": profile})
-    metrics = [metric for metric in row.below_majority("val", run.objective) if metric not in own_metrics]
-    classes = [name for name in row.rarely_predicted("val") if name not in own_classes]
-    yield from weakness_sentences("its trial, over all its runs,", "validation", metrics, classes)
+    majority = trial.revision.record.hubs[trial.trial.hub].majority_val
+    metrics = below_majority(
+        {name: trial.mean("val", name) for name in (board.objective, "accuracy")}, majority
+    )
+    classes = []
+    with suppress(MissingKey, Damaged):
+        classes = rarely_predicted(StoredAnswers("val").answers(trial).runs, trial.hub.classes)
+    yield from weakness_sentences(
+        "its trial, over all its runs,",
+        "validation",
+        [metric for metric in metrics if metric not in own_metrics],
+        [name for name in classes if name not in own_classes],
+    )
 
 
-def model_card(entry: Entry, manifest: Manifest) -> str:
-    run, hub, trial = entry.runs[0], entry.hub, entry.trial
+def model_card(entry: Entry, board: Leaderboard, manifest: Manifest) -> str:
+    row = board.tables[0].rows[0]
+    run, hub, trial = row.entry.runs[0], entry.hub, entry.trial
     plugins = [word for name in manifest.plugins for word in ("--plugin", f"MODEL/{PLUGIN_FOLDER}/{name}")]
     paragraphs = [
         f"# {escaped(str(entry.revision))}, trial {trial.number}",
         " ".join([f"**{DISCLAIMER}**", *map(escaped, manifest.warnings)]),
         f"Model {escaped(run.config['model']['name'])}, with {run.cost.parameters:,} parameters, for photos "
-        f"at {run.config['image_size']} px. These are the weights of run {run.id} "
-        f"({run_name(run.seed, run.fold)}) after epoch {run.best_epoch} of {run.epochs}, the best by "
-        f"validation {metric_name(run.objective)}. `model.json` holds its config, preprocessing, classes and "
-        f"thresholds. Exported by drsweep {__version__}.",
+        f"at {run.config['image_size']} px. {_origin(row.entry.runs)} `model.json` holds its config, "
+        f"preprocessing, classes and thresholds. Exported by drsweep {__version__}.",
         one_line(f"    {shlex.join(['drsweep', 'predict', 'MODEL', 'PHOTOS', *plugins])}"),
         *(["A plug-in is code. Read it before you name it."] if plugins else []),
+        "## Answers",
+        " ".join(map(escaped, _answering(manifest))),
         "## Scores",
         "Validation chose the epoch and ranks the trials, so its scores are too high. "
-        "drsweep chose nothing by test scores.",
-        _scores(entry),
+        "drsweep chose nothing by test scores. Brackets hold 95% intervals. Referable sensitivity and "
+        "specificity are those of the grades, unless they name an operating point.",
+        _scores(entry, board),
+        *map(escaped, _other_datasets(board)),
         "## Data",
         f"Hub {escaped(hub_text(hub))}, from {escaped(', '.join(hub.sources))}. Its datasets' licences may "
         "limit what these weights are used for. Other cameras and populations may score far lower.",
@@ -81,18 +101,48 @@ def model_card(entry: Entry, manifest: Manifest) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _scores(entry: Entry) -> str:
-    run, repeated = entry.runs[0], len(entry.runs) > 1
-    between = "folds" if entry.trial.folds > 1 else "seeds"
+def _origin(runs: Sequence[RunRecord]) -> str:
+    best = f"the best by validation {metric_name(runs[0].objective)}"
+    names = ", ".join(f"{run.id} ({run_name(run.seed, run.fold)})" for run in runs)
+    if len(runs) > 1:
+        return f"It is an ensemble of runs {names}, each after the epoch that was {best}."
+    return (
+        f"These are the weights of run {names} after epoch {runs[0].best_epoch} of {runs[0].epochs}, {best}."
+    )
+
+
+def _answering(manifest: Manifest) -> Iterator[str]:
+    yield from method_sentences(manifest.method)
+    if manifest.method.both_eyes:
+        yield f"That weight is {manifest.calibration.fellow_weight:.2f}."
+    yield (
+        f"Probabilities are scaled by a temperature of {manifest.calibration.temperature:.3g}, which changes "
+        "no grade and no referral."
+    )
+    yield from filter(None, [manifest.referral_rule])
+
+
+def _scores(entry: Entry, board: Leaderboard) -> str:
+    row = board.tables[0].rows[0]
+    scorings = [("validation", row.scorings["val"]), ("test", row.scorings["test"]), *row.external.items()]
+    repeated, between = len(entry.runs) > 1, "folds" if entry.trial.folds > 1 else "seeds"
     mean = f"test, mean of {counted(len(entry.runs), 'run')} ± sd between {between}"
-    header = ["", "validation", "test"] + [mean] * repeated
-    rows = [
-        [metric_name(metric), score_text(run.val[metric]), score_text(run.test.get(metric))]
-        + [score_text(entry.mean("test", metric), entry.spread("test", metric))] * repeated
-        for metric in dict.fromkeys([run.objective, *_METRICS])
-        if metric in run.val
-    ]
-    return _table(header, rows)
+    rows = []
+    for metric in board.options.metrics:
+        measures = [scoring.measures[metric] for _, scoring in scorings]
+        cells = [score_with_interval(measure.value, measure.estimate) for measure in measures]
+        is_recorded = metric in entry.runs[0].test
+        of_trial = score_text(entry.mean("test", metric), entry.spread("test", metric)) * is_recorded
+        rows.append([escaped(metric_name(metric)), *cells] + [of_trial] * repeated)
+    return _table(["", *(escaped(name) for name, _ in scorings)] + [mean] * repeated, rows)
+
+
+def _other_datasets(board: Leaderboard) -> Iterator[str]:
+    external = board.tables[0].rows[0].external
+    yield from (evaluation_note(each.evaluation) for each in external.values())
+    yield from (f"It has not been scored with TTA on {name}." for name in board.without_tta)
+    if not external and not board.without_tta:
+        yield "It has not been scored on another dataset."
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

@@ -12,7 +12,7 @@ from drsweep.hub.imaging.augment import ORIGINAL
 from drsweep.hub.load import HubArrays, load_hub
 from drsweep.plugins.loading import PLUGINS
 from drsweep.results.stats.answers import joined
-from drsweep.runs.weights import WeightsReader
+from drsweep.runs.weights import WeightsReader, precision_of
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, SplitName, read_hub
 from drsweep.store.plugins import read_plugin
@@ -56,7 +56,7 @@ class PredictionTask:
         PLUGINS.provide(read_plugin(store, plugin) for plugin in first.plugins)
         panel, weights = Panel(len(read_hub(store, first.hub).summary.classes)), WeightsReader(store)
         for run in self.runs:
-            panel.add(parse(RunConfig, run.config), weights.tensors(run), run.thresholds)
+            panel.add(parse(RunConfig, run.config), weights.tensors(run), run.thresholds, precision_of(run))
         return panel
 
     def _rows(self) -> Iterator[tuple[SplitName, HubArrays, Rows]]:
@@ -68,7 +68,7 @@ class PredictionTask:
             for split in own:
                 yield split, splits[split], self._share_of(np.arange(len(splits[split].labels)))
             return
-        # A stored hub may hold a photo in several rows: as variants, or in train and val under cross-validation.
+        # A hub may hold a photo in several rows: as variants, or in train and val under cross-validation.
         places = {
             photo: (number, row)
             for number, arrays in enumerate(splits.values())

@@ -8,6 +8,7 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import safetensors.torch
 import torch
@@ -24,24 +25,46 @@ _LEAST_SAVING = 0.1
 
 def complete_weights(store: Store, run: RunRecord) -> bytes:
     """Return all the weights of a finished run, as a safetensors file. Raises MissingKey or Damaged."""
-    content = read_run_file(store, run, "weights.safetensors")
     if not run.borrowed:
-        return content
-    weights = safetensors.torch.load(content)
-    metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
-    for key in run.borrowed:
-        names, checksum = json.loads(metadata[key])
+        return read_run_file(store, run, "weights.safetensors")
+    return safetensors.torch.save(WeightsReader(store).tensors(run))
+
+
+def precision_of(run: RunRecord) -> str:
+    """Return the number format that a run was scored in, which its later answers use too."""
+    return str(run.provenance.get("precision", "float32"))
+
+
+class WeightsReader:
+    """Reads the complete weights of many runs, and what they have borrowed alike only once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._borrowed = lru_cache(maxsize=2)(self._read_borrowed)
+
+    def tensors(self, run: RunRecord) -> dict[str, Tensor]:
+        content = read_run_file(self._store, run, "weights.safetensors")
+        weights = safetensors.torch.load(content)
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        for key in run.borrowed:
+            try:
+                weights |= self._borrowed(key, header["__metadata__"][key])
+            except MissingKey as error:
+                raise MissingKey(
+                    f"{error} It holds frozen weights of run {run.id}. {MENDED_BY_LAUNCH}"
+                ) from None
+        return weights
+
+    def _read_borrowed(self, key: str, metadata: str) -> dict[str, Tensor]:
+        names, checksum = json.loads(metadata)
         try:
-            lender = safetensors.torch.load(store.read(key))
+            lender = safetensors.torch.load(self._store.read(key))
             borrowed = {name: lender[source].clone() for name, source in names.items()}
-        except MissingKey as error:
-            raise MissingKey(f"{error} It holds frozen weights of run {run.id}. {MENDED_BY_LAUNCH}") from None
         except (SafetensorError, KeyError):
             borrowed = {}
         if not borrowed or _checksum(borrowed.values()) != checksum:
-            raise Damaged(f"{store}/{key} is damaged, so delete it. {MENDED_BY_LAUNCH}")
-        weights |= borrowed
-    return safetensors.torch.save(weights)
+            raise Damaged(f"{self._store}/{key} is damaged, so delete it. {MENDED_BY_LAUNCH}")
+        return borrowed
 
 
 def without_borrowed(content: bytes, lenders: Iterable[tuple[str, bytes]]) -> tuple[bytes, tuple[str, ...]]:

@@ -1,17 +1,17 @@
 """Several finished runs grading the same photos. A frozen backbone that they share is run once."""
 
-from collections.abc import Callable, Iterator
-from copy import deepcopy
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from drsweep.answering import averaged, grades_of
 from drsweep.training.config import RunConfig
-from drsweep.training.frozen import features_key
+from drsweep.training.data import Rows
+from drsweep.training.frozen import fixed_front
 from drsweep.training.grading import Answers, Thresholds, answers_from
 from drsweep.training.inference import PREDICTION_KEY, Predictor
 from drsweep.training.seeding import seeded
@@ -20,76 +20,78 @@ _PHOTOS_IN_MEMORY = 256
 
 
 @dataclass(frozen=True)
-class _Member:
-    place: int
-    config: RunConfig
-    thresholds: Thresholds | None
-    head: nn.Module
-    """Reads its group's features. Without a frozen backbone, this is the whole network."""
+class _Built:
+    """A network that runs of one config take turns in, as they differ only behind its fixed front."""
 
-
-@dataclass
-class _Group:
     predictor: Predictor
-    features: Callable[[Tensor], Tensor]
-    members: list[_Member] = field(default_factory=list)
+    group: object
+    front: Callable[[Tensor], Tensor]
+    rest: Callable[[Tensor], Tensor]
+    fixed: dict[str, Tensor]
+    """The front's weights, as they were given."""
+    slots: dict[str, Tensor]
+    """The network's other tensors, into which each run's own are copied."""
 
 
 @dataclass(frozen=True)
-class _Template:
-    """What a later run of the same config needs to join a group without building its backbone."""
+class _Member:
+    built: _Built
+    own: dict[str, Tensor]
+    thresholds: Thresholds | None
 
-    group: _Group
-    head: nn.Module
-    frozen: dict[str, Tensor]
+    @torch.no_grad()
+    def outputs(self, features: Tensor) -> Tensor:
+        for name, slot in self.built.slots.items():
+            slot.copy_(self.own[name])
+        # A head may change its input in place.
+        return self.built.predictor.runtime.infer(self.built.rest, features.clone()).cpu()
 
 
 class Panel:
     def __init__(self, classes: int, device: torch.device | None = None) -> None:
-        self._classes, self._device, self._count = classes, device, 0
-        self._groups: dict[object, _Group] = {}
-        self._templates: dict[str, _Template] = {}
+        self._classes, self._device = classes, device
+        self._members: list[_Member] = []
+        self._shared: dict[str, _Built] = {}
 
-    def add(self, config: RunConfig, weights: dict[str, Tensor], thresholds: Thresholds | None) -> None:
-        own = {name.removeprefix("head."): each for name, each in weights.items() if name.startswith("head.")}
-        frozen = {name: each for name, each in weights.items() if not name.startswith("head.")}
-        template = self._templates.get(repr(config))
-        if template and _are_equal(template.frozen, frozen):
-            group, head = template.group, deepcopy(template.head)
-            head.load_state_dict(own)
-        else:
-            group, head = self._build(config, weights, thresholds, frozen)
-        group.members.append(_Member(self._count, config, thresholds, head))
-        self._count += 1
+    def add(
+        self, config: RunConfig, weights: dict[str, Tensor], thresholds: Thresholds | None, precision: str
+    ) -> None:
+        key = repr([config, precision])
+        built = self._shared.get(key)
+        if not (built and _fit(weights, built)):
+            built = self._build(config, weights, precision)
+            if built.fixed:
+                self._shared[key] = built
+        own = {name: weights[name].to(slot.device) for name, slot in built.slots.items()}
+        self._members.append(_Member(built, own, thresholds))
 
-    def answers(self, images: NDArray[np.uint8], rows: NDArray[np.int64], tta: bool) -> list[Answers]:
-        """Return each run's answers for these rows of N×H×W×3 images, in the order of adding."""
-        found = {}
-        for group in self._groups.values():
-            for member, outputs in zip(group.members, _outputs(group, images, rows, tta), strict=True):
-                found[member.place] = self._over_views(member, outputs)
-        return [found[place] for place in range(self._count)]
+    def answers(self, images: NDArray[np.uint8], rows: Rows, tta: bool) -> list[Answers]:
+        """Return each run's answers for some rows of N×H×W×3 images, in the order of adding."""
+        groups: dict[object, dict[int, _Member]] = {}
+        for place, member in enumerate(self._members):
+            groups.setdefault(member.built.group, {})[place] = member
+        outputs: dict[int, Tensor] = {}
+        for members in groups.values():
+            outputs |= zip(members, _outputs([*members.values()], images, rows, tta), strict=True)
+        return [self._over_views(member, outputs[place]) for place, member in enumerate(self._members)]
 
-    def _build(
-        self,
-        config: RunConfig,
-        weights: dict[str, Tensor],
-        thresholds: Thresholds | None,
-        frozen: dict[str, Tensor],
-    ) -> tuple[_Group, nn.Module]:
-        predictor = Predictor(config, self._classes, weights, thresholds, self._device)
+    def _build(self, config: RunConfig, weights: dict[str, Tensor], precision: str) -> _Built:
+        predictor = Predictor(config, self._classes, weights, None, self._device, precision)
         network = predictor.network
-        key = features_key(network, config.model, predictor.task, predictor.runtime)
+        with seeded(PREDICTION_KEY, predictor.runtime.device):
+            parts = fixed_front(network, config.model, predictor.task, predictor.runtime)
         network.eval()
-        if key is None:
-            return self._groups.setdefault(self._count, _Group(predictor, lambda photos: photos)), network
-        backbone, head = network.get_submodule("backbone"), network.get_submodule("head")
-        group = self._groups.setdefault(key, _Group(predictor, backbone))
-        self._templates[repr(config)] = _Template(group, deepcopy(head), frozen)
-        return group, head
+        if parts is None:
+            return _Built(predictor, object(), lambda photos: photos, network, {}, {})
+        in_front = {*parts.front.parameters(), *parts.front.buffers()}
+        slots = {
+            name: each for name, each in network.state_dict(keep_vars=True).items() if each not in in_front
+        }
+        fixed = {name: each for name, each in weights.items() if name not in slots}
+        return _Built(predictor, parts.key, parts.front.eval(), parts.rest.eval(), fixed, slots)
 
     def _over_views(self, member: _Member, outputs_VNK: Tensor) -> Answers:
-        loss = member.config.loss
+        loss = member.built.predictor.config.loss
         views = [answers_from(outputs, loss, self._classes, member.thresholds) for outputs in outputs_VNK]
         if len(views) == 1:
             return views[0]
@@ -105,27 +107,24 @@ def views_of(photos_NCHW: Tensor, tta: bool) -> Iterator[Tensor]:
         yield mirrored.rot90(code % 4, (2, 3)).contiguous(memory_format=torch.channels_last)
 
 
-def _outputs(group: _Group, images: NDArray[np.uint8], rows: NDArray[np.int64], tta: bool) -> list[Tensor]:
-    """Return each member's outputs, as views × photos × outputs."""
-    runtime = group.predictor.runtime
-    counts = [member.config.loss.output_count(group.predictor.classes) for member in group.members]
-    outputs = [torch.empty(8 if tta else 1, len(rows), count) for count in counts]
-    chunks = (
-        images[rows[start : start + _PHOTOS_IN_MEMORY]] for start in range(0, len(rows), _PHOTOS_IN_MEMORY)
-    )
+def _outputs(members: Sequence[_Member], images: NDArray[np.uint8], rows: Rows, tta: bool) -> list[Tensor]:
+    """Return the outputs of members that share a front, each as views × photos × outputs."""
+    predictor, front = members[0].built.predictor, members[0].built.front
+    outputs = [torch.empty(8 if tta else 1, len(rows), each.built.predictor.width) for each in members]
+    chunks = (images[part] for part in np.split(rows, range(_PHOTOS_IN_MEMORY, len(rows), _PHOTOS_IN_MEMORY)))
     done = 0
-    with seeded(PREDICTION_KEY, runtime.device):
-        for photos in (batch for chunk in chunks for batch in group.predictor.batches(chunk)):
+    with seeded(PREDICTION_KEY, predictor.runtime.device):
+        for photos in (batch for chunk in chunks for batch in predictor.batches(chunk)):
             for view, turned in enumerate(views_of(photos, tta)):
-                features = runtime.infer(group.features, turned)
-                for member, own in zip(group.members, outputs, strict=True):
-                    # A head may change its input in place.
-                    own[view, done : done + len(photos)] = runtime.infer(member.head, features.clone())
+                features = predictor.runtime.infer(front, turned)
+                for member, own in zip(members, outputs, strict=True):
+                    own[view, done : done + len(photos)] = member.outputs(features)
             done += len(photos)
     return outputs
 
 
-def _are_equal(first: dict[str, Tensor], second: dict[str, Tensor]) -> bool:
-    return first.keys() == second.keys() and all(
-        each is second[name] or each.equal(second[name]) for name, each in first.items()
+def _fit(weights: dict[str, Tensor], built: _Built) -> bool:
+    """Whether the weights have that network's very front."""
+    return weights.keys() == built.fixed.keys() | built.slots.keys() and all(
+        each is weights[name] or each.equal(weights[name]) for name, each in built.fixed.items()
     )

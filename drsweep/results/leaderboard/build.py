@@ -41,6 +41,21 @@ def build_leaderboard(
     if len(board.sweeps) == 1 and revisions[0].record.strategy == "grid":
         cells = [entry for entry in board.sweeps[0].entries.values() if entry.trial.confirms is None]
         _add_effects([table for table in board.tables if table.kind == "ranking"], cells, test or all_effects)
+    return _measured(board, predict_tta)
+
+
+def measure_alone(entry: Entry, options: BoardOptions, predict_tta: PredictTta) -> Leaderboard:
+    """Return a board whose one row is this trial, on both splits and on other datasets."""
+    entry.rank = 1
+    sweep = SweepResults(entry.revision, None, {entry.trial.number: entry})
+    table = Table("ranking", "", [Row(entry)], entry)
+    objectives = entry.revision.record.objectives
+    return _measured(
+        Leaderboard([sweep], objectives, ("val", "test"), [entry], [table], [], options), predict_tta
+    )
+
+
+def _measured(board: Leaderboard, predict_tta: PredictTta | None) -> Leaderboard:
     measurer = BoardMeasurer(board)
     if board.options.method.tta and predict_tta:
         predict_tta(measurer.needed)

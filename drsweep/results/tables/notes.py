@@ -215,7 +215,7 @@ def _about_the_training(table: Table) -> Iterator[str]:
 def _about_other_datasets(table: Table) -> Iterator[str]:
     scored = [(row.entry, each) for row in table.rows for each in row.external.values()]
     for name in dict.fromkeys(each.evaluation.name for _, each in scored):
-        yield from (_evaluation_note(each.evaluation) for _, each in scored if each.evaluation.name == name)
+        yield from (evaluation_note(each.evaluation) for _, each in scored if each.evaluation.name == name)
         if profiles := [each.profile for _, each in scored if each.evaluation.name == name and each.profile]:
             yield f"Intervals on {name} resample its {_resampled_unit(profiles)}."
     if any(len(entry.trial.seeds) == 1 and each.estimate for entry, each in scored):
@@ -227,7 +227,7 @@ def _about_other_datasets(table: Table) -> Iterator[str]:
         yield from _what_would_decide(named, f" on {name}")
 
 
-def _evaluation_note(evaluation: Evaluation) -> str:
+def evaluation_note(evaluation: Evaluation) -> str:
     photos = counted(evaluation.photos, "synthetic photo" if evaluation.synthetic else "photo")
     note = f"{evaluation.name}: {photos} of another dataset, with the training recipe and frozen thresholds."
     # Unary plus drops a count of zero. Records of 0.1.0 have no `unused`, so "none" could be untrue.

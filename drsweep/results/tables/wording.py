@@ -16,7 +16,8 @@ def metric_name(metric: str) -> str:
     if metric == "multiply_adds":
         return "multiply-adds"
     if point := operating_point_of(metric):
-        return f"{metric.split('_')[1]} at {point.percent}% {point.rate}"
+        rate = f"{point.rate} reached" if metric == point.own_metric else metric.split("_")[1]
+        return f"{rate} at {point.percent}% {point.rate}"
     metric = metric.replace("brier", "Brier")
     return " ".join(word.upper() if word in _ACRONYMS else word for word in metric.split("_"))
 
