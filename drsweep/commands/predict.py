@@ -90,4 +90,4 @@ def _notes(rows: Sequence[Json], manifest: Manifest) -> Iterator[str]:
             [row for row in graded if row["referable"] is not None],
         )
         differing = sum(row["referable"] != (row["grade"] >= cut) for row in referrals)
-        yield f"{manifest.referral_rule} The grade alone would decide otherwise for {counted(differing, 'photo')}."
+        yield f"{manifest.referral_rule} The grade alone would differ for {counted(differing, 'photo')}."

@@ -38,7 +38,7 @@ class ModelFolder:
             weights = self._store.read(name) if self._store.exists(name) else b""
             if hashlib.sha256(weights).hexdigest() != run.weights_sha256:
                 raise InputError(
-                    f"{self._folder / name} is missing, damaged or from another export. Copy or export it again."
+                    f"{self._folder / name} is damaged, or from another export. Copy or export it again."
                 )
             yield run, safetensors.torch.load(weights)
 

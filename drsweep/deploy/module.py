@@ -19,7 +19,7 @@ from drsweep.training.panel import views_of
 class ExportedModel(nn.Module):
     """Maps photos (N×3×H×W, RGB in 0 to 1) to the class probabilities that `predict` gives, in float32.
 
-    That includes an ensemble, TTA and the temperature. Both eyes need patients, so only `predict` blends them.
+    That includes an ensemble, TTA and the temperature. Only `predict` blends both eyes.
 
     Attributes:
         networks: Each run's network, which gives logits, or a regression's single number.

@@ -111,7 +111,7 @@ class Grader:
 
 
 def photos_in(paths: Sequence[Path]) -> dict[Path, str]:
-    """Return each file with its path from the folder that was named. Only the system's clutter is left out."""
+    """Return each file with its path from the named folder. Only the system's clutter is left out."""
     photos = {}
     for path in paths:
         names = Folder(open_store(str(path))).files() if path.is_dir() else None
