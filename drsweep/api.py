@@ -25,6 +25,7 @@ _OWN_MODULE = [
     "status",
 ]
 MODULES = {name: name for name in _OWN_MODULE} | {"stop": "status"}
+MODULES |= dict.fromkeys(["histories", "load_model", "predictions"], "python_only")
 """The module of `drsweep.commands` that holds each function."""
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from drsweep.answering import DEFAULT_OPERATING_POINT, Calibration, Method
 from drsweep.classes import Classes
+from drsweep.config.hub_file import stored_spec
 from drsweep.deploy.card import card_metrics, model_card, model_warnings
 from drsweep.deploy.manifest import CARD, MANIFEST, ExportedRun, Manifest, weights_file
 from drsweep.errors import InputError
@@ -14,6 +15,7 @@ from drsweep.metrics import OperatingPoint
 from drsweep.options import resolved
 from drsweep.outputs import write_folder
 from drsweep.plugins.export import exported_files
+from drsweep.plugins.hubs import plugins_of
 from drsweep.redact import config_without_paths
 from drsweep.results.leaderboard.answerer import Answerer
 from drsweep.results.leaderboard.board import winners
@@ -116,10 +118,11 @@ def export_model(
     files = {weights_file(number): complete_weights(store, run) for number, run in enumerate(chosen.runs)}
     try:
         hub = read_hub(store, first.hub)
-        plugins = [read_plugin(store, digest) for digest in first.plugins]
+        spec = stored_spec(store, hub)
+        plugins = [*plugins_of(spec.steps), *(read_plugin(store, digest) for digest in first.plugins)]
     except MissingKey as error:
         raise MissingKey(f"{error} {MENDED_BY_LAUNCH}") from None
-    spec, metrics = parse(HubSpec, hub.spec), card_metrics(chosen, point)
+    metrics = card_metrics(chosen, point)
     board = measure_alone(chosen, BoardOptions(metrics, method=method), predict_tta)
     try:
         calibration = Answerer(PredictionReader(store, method.tta), method, metrics).calibration(
@@ -141,7 +144,7 @@ def export_model(
         format=2 if method.names else 1,
         **runs[0].model_dump(),
         config=config_without_paths(first.config | {"init_from": trial.trial.config.get("init_from")}),
-        recipe=resolved(as_built(spec.steps, hub.any_surround)),
+        recipe=config_without_paths(resolved(as_built(spec.steps, hub.any_surround))),
         size=spec.size,
         classes=spec.classes,
         plugins={plugin.entry: plugin.digest for plugin in plugins},

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from drsweep.config.parse import parse
-from drsweep.hub.folds import with_validation_of
+from drsweep.hub.folds import splits_of_fold
 from drsweep.hub.imaging.augment import ORIGINAL
 from drsweep.hub.load import HubArrays, load_hub
 from drsweep.plugins.loading import PLUGINS
@@ -63,7 +63,7 @@ class PredictionTask:
         """Yield this share's rows, so that the shares of a split, one after the other, keep its order."""
         splits, fold = load_hub(self.store, self.hub, self.runs[0].config["image_size"]), self.runs[0].fold
         if self.kept is None:
-            splits = splits if fold is None else with_validation_of(fold, self.hub, splits)
+            splits = splits if fold is None else splits_of_fold(fold, self.hub, splits)
             own: tuple[SplitName, ...] = ("val", "test")
             for split in own:
                 yield split, splits[split], self._share_of(np.arange(len(splits[split].labels)))

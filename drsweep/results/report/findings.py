@@ -6,13 +6,20 @@ from typing import NamedTuple
 
 from drsweep.dotted import flatten, value_text, varying
 from drsweep.metrics import signed
-from drsweep.results.leaderboard.board import Leaderboard, Row, Table, ladder_steps, row_of, winners
+from drsweep.results.leaderboard.board import Leaderboard, Measure, Row, Table, ladder_steps, row_of, winners
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.stats.bootstrap import Estimate
-from drsweep.results.stats.comparisons import BootstrapComparer, Comparison, judge
+from drsweep.results.stats.comparisons import Comparison, judge
 from drsweep.results.tables.notes import weakness_sentences
 from drsweep.results.tables.summary import is_whole
-from drsweep.results.tables.wording import SPLIT_NAMES, interval_text, metric_name, p_text, score_text
+from drsweep.results.tables.wording import (
+    SPLIT_NAMES,
+    bounds_text,
+    interval_text,
+    metric_name,
+    p_text,
+    score_text,
+)
 from drsweep.text import counted
 
 _FINDINGS_SHOWN = 8
@@ -119,7 +126,7 @@ def answer(
         for sentence in weakness_sentences(
             "this trial",
             SPLIT_NAMES[split],
-            row.below_majority(split, board.metric),
+            row.below_majority(split, board.objective),
             row.rarely_predicted(split),
         )
     ]
@@ -133,33 +140,43 @@ def _name(row: Row) -> str:
 def _scores(board: Leaderboard, row: Row) -> Iterator[tuple[str, str, str]]:
     best = row.entry
     hub = best.revision.record.hubs[best.trial.hub]
-    shown = [(split, board.metric) for split in board.splits] + [(board.split, "accuracy")]
-    for split, metric in dict.fromkeys(shown):
+    shown = [(split, board.objective) for split in board.splits]
+    for split, metric in dict.fromkeys([*shown, *((board.split, m) for m in ("accuracy", *board.measured))]):
+        measure = row.measure(split, metric)
         majority = (hub.majority_val if split == "val" else hub.majority_test).get(metric)
-        score = score_text(row.score(split, metric), best.spread(split, metric))
-        yield (
-            f"{SPLIT_NAMES[split]} {metric_name(metric)}",
-            score,
-            f"majority baseline {score_text(majority)}",
-        )
+        against = [_bounds(measure), "" if majority is None else f"majority baseline {score_text(majority)}"]
+        name = f"{SPLIT_NAMES[split]} {metric_name(metric)}"
+        yield name, score_text(measure.value, measure.spread), ", ".join(filter(None, against))
+    for dataset, external in row.external.items():
+        for metric, measure in external.measures.items():
+            against = [_bounds(measure), counted(external.evaluation.photos, "photo")]
+            yield (
+                f"{dataset} {metric_name(metric)}",
+                score_text(measure.value, measure.spread),
+                ", ".join(filter(None, against)),
+            )
     for run in best.runs[:1]:
         yield "parameters", f"{run.cost.parameters:,}", f"{run.cost.multiply_adds:,} multiply-adds"
+
+
+def _bounds(measure: Measure) -> str:
+    return f"95% interval {bounds_text(measure.estimate)}" if measure.estimate else ""
 
 
 def _whole_ladder(board: Leaderboard, tables: Sequence[Table]) -> Iterator[str]:
     steps = ladder_steps(tables)
     if not steps:
         return
-    start, end = steps[0][0].reference, steps[-1][1].entry
+    start, end = steps[0][0].incumbent, steps[-1][1].entry
     if start and start.rank:
-        comparer = BootstrapComparer(board.metric, board.split)
+        comparer = board.comparers[board.split]
         floor = comparer.seed_floor([e for t in tables for e in (*(row.entry for row in t.rows), *t.hidden)])
         gain = comparer.contrast({start: -1, end: 1}, floor).estimate if end is not start else None
         measured = f"{SPLIT_NAMES[board.split]} {metric_name(board.metric)}"
         if gain:
             yield f"From the ladder's start, {measured} changed by {interval_text(gain)}."
-    if all(table.reference for table, _ in steps):
-        changed = sum(row.entry is not table.reference for table, row in steps)
+    if all(table.incumbent for table, _ in steps):
+        changed = sum(row.entry is not table.incumbent for table, row in steps)
         yield f"The pick changed the config in {changed} of {len(steps)} decided studies."
 
 

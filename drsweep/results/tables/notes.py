@@ -31,7 +31,7 @@ def marks(board: Leaderboard, row: Row) -> list[str]:
     """Return the row's weaknesses in a few words. One that test alone shows says so."""
     found: list[str] = []
     for split in board.splits:
-        metrics, classes = row.below_majority(split, board.metric), row.rarely_predicted(split)
+        metrics, classes = row.below_majority(split, board.objective), row.rarely_predicted(split)
         rare = " and ".join(classes) if len(classes) <= _CLASSES_IN_A_MARK else f"{len(classes)} classes"
         own = [f"below majority in {' and '.join(map(metric_name, metrics))}"] * bool(metrics)
         own += [f"rarely predicts {rare}"] * bool(classes)
@@ -251,7 +251,7 @@ def _about_the_verdicts(made: Sequence[Comparison]) -> Iterator[str]:
 
 def _about_the_marks(board: Leaderboard, table: Table) -> Iterator[str]:
     entries = [row.entry for row in table.rows]
-    if any(row.below_majority(split, board.metric) for row in table.rows for split in board.splits):
+    if any(row.below_majority(split, board.objective) for row in table.rows for split in board.splits):
         yield "below majority: always answering the most common training class scores better."
     if any(row.rarely_predicted(split) for row in table.rows for split in board.splits):
         yield (
