@@ -30,7 +30,7 @@ def study(store, **hub):
         Line(
             f"secret-photo-{split}-{index}",
             patient=f"secret-patient-{split}-{index // 2}",
-            rows=(0, split == "val", split == "test"),
+            rows=(0, 1, 0) if split == "val" else (0, 0, 1),
             attributes={
                 "Camera": "Canon" if index < 40 else "=Topcon" * (index < 110),
                 "age": str(index),
