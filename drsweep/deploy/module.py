@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -31,7 +32,7 @@ class ExportedModel(nn.Module):
         self._folder, self.manifest = folder, folder.manifest
         classes, cpu = len(folder.manifest.classes), torch.device("cpu")
         self.networks = nn.ModuleList(
-            Predictor(folder.config, classes, weights, run.thresholds, cpu).network
+            Predictor(folder.config, classes, safetensors.torch.save(weights), run.thresholds, cpu).network
             for run, weights in folder.runs()
         )
         self.eval()

@@ -11,7 +11,6 @@ from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.leaderboard.reader import PhotoSet, PredictionReader, evaluations_for
 from drsweep.results.leaderboard.scorer import FinalAnswers, TrialScorer
 from drsweep.results.leaderboard.subgroups import Grouping
-from drsweep.results.stats.comparisons import MAX_TRIALS_FOR_FLOOR
 from drsweep.store.evaluations import Evaluation, evaluations_of
 
 
@@ -78,8 +77,7 @@ class BoardMeasurer:
         wanted = dict.fromkeys(self._repeated, scorers[1:] if is_plain else scorers)
         wanted |= dict.fromkeys(self._cells | self._shown, scorers)
         readers = {entry: [s for s in each if entry in s.photo_sets] for entry, each in wanted.items()}
-        is_few = len(self._repeated) <= MAX_TRIALS_FOR_FLOOR
-        read_runs(entry for entry, each in readers.items() if each or is_few)
+        read_runs(entry for entry, each in readers.items() if each)
         photo_sets = {e: [s.photo_sets[e] for s in each] for e, each in readers.items() if each}
         for entry in self._reader.prefetching(photo_sets):
             for scorer in readers[entry]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from drsweep.classes import Classes
 from drsweep.metrics import Floats, direction, weighted_scores
-from drsweep.results.leaderboard.entries import Entry, Split
+from drsweep.results.leaderboard.entries import Entry, Split, read_runs
 from drsweep.results.leaderboard.weaknesses import rarely_predicted
 from drsweep.results.stats.answers import Answers, AnswerSource, StoredAnswers, joined
 from drsweep.results.stats.bootstrap import ALPHA, Bootstrap, Estimate, contrast
@@ -106,6 +106,7 @@ class BootstrapComparer:
         ranked = sorted((entry for entry in entries if entry.rank), key=lambda entry: entry.rank or 0)
         distinct = list({frozenset(entry.trial.runs): entry for entry in ranked}.values())
         repeated = _spread_out([e for e in distinct if len(e.trial.seeds) > 1], MAX_TRIALS_FOR_FLOOR)
+        read_runs(repeated)
         return self._floor(typical_seed_variance([self._seed_scores(entry) for entry in repeated]), distinct)
 
     def value(self, entry: Entry) -> float | None:
