@@ -13,7 +13,6 @@ from drsweep.hub.photos import BadPhoto
 from drsweep.training.batches import as_input
 from drsweep.training.grading import Thresholds, answers_from
 from drsweep.training.inference import Predictor
-from drsweep.training.losses import logits_of
 from drsweep.training.panel import views_of
 
 
@@ -49,7 +48,7 @@ class ExportedModel(nn.Module):
 
     def forward(self, photos: Tensor) -> Tensor:
         each = [
-            self._probabilities(logits_of(network(view)).float(), run.thresholds)
+            self._probabilities(network(view).float(), run.thresholds)
             for network, run in zip(self.networks, self.manifest.runs.values(), strict=True)
             for view in views_of(photos, self.manifest.method.tta)
         ]

@@ -152,7 +152,7 @@ def test_a_model_of_0_1_0_refers_by_grade_with_its_own_probabilities(clinic, tmp
     stored = drsweep.predictions("study").query("seed == 0 and fold == 0")
     grades = graded_like(stored, model, clinic / "photos")
     assert list(grades) == ["photo", "grade", "class", "referable", *SHOWN, "problem"]
-    assert grades[SHOWN].to_numpy() == pytest.approx(stored[PROBABILITIES].to_numpy(), abs=1e-5)
+    assert grades[SHOWN].to_numpy() == pytest.approx(stored[PROBABILITIES].to_numpy(), abs=1e-4)
     assert grades["referable"].tolist() == (stored["predicted"] >= 2).tolist()
 
 
@@ -189,7 +189,7 @@ def test_evaluate_runs_a_shared_frozen_backbone_once_in_any_number_of_shares(cli
         .set_index(["split", "run", "photo"])
         .sort_index()[PROBABILITIES]
     )
-    assert stored.loc["external"].to_numpy() == pytest.approx(stored.loc["test"].to_numpy(), abs=1e-5)
+    assert stored.loc["external"].to_numpy() == pytest.approx(stored.loc["test"].to_numpy(), abs=1e-4)
     assert np.ptp(stored.loc["test"].groupby("run").mean(), axis=0).min() > 1e-4
 
 

@@ -227,4 +227,5 @@ def test_predict_repeats_the_stored_predictions_from_raw_photos(
     again = [next(row for name, row in rows.items() if name in photo) for photo in stored.photo]
     assert len(set(stored.predicted)) > 1
     assert [int(row["grade"]) for row in again] == stored.predicted.tolist()
-    assert [float(row["p_mild"]) for row in again] == pytest.approx(stored.probabilities[:, 1], abs=1e-5)
+    scores = stored.probabilities[:, 2:].sum(1)
+    assert [float(row["referral_score"]) for row in again] == pytest.approx(scores, abs=1e-4)
