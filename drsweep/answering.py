@@ -62,7 +62,7 @@ class Decisions(NamedTuple):
 
 
 def averaged(members: Sequence[Probabilities]) -> Probabilities:
-    return np.mean(members, axis=0, dtype=np.float64).astype(np.float32)
+    return np.asarray(np.mean(members, axis=0, dtype=np.float64), dtype=np.float32)
 
 
 def grades_of(probabilities: Probabilities, loss: str) -> Labels:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from drsweep.backends import INLINE, Backend, open_backend
+from drsweep.backends import INLINE, open_backend
+from drsweep.backends.base import Backend
 from drsweep.commands.context import Context, context_of
 from drsweep.results.leaderboard.build import PredictTta
 from drsweep.results.leaderboard.entries import Entry

@@ -112,7 +112,7 @@ class Grader:
 
 def photos_in(paths: Sequence[Path]) -> dict[Path, str]:
     """Return each file with its path from the named folder. Only the system's clutter is left out."""
-    photos = {}
+    photos: dict[Path, str] = {}
     for path in paths:
         names = Folder(open_store(str(path))).files() if path.is_dir() else None
         photos |= {path: path.name} if names is None else {path / name: name for name in names}

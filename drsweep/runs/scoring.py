@@ -46,7 +46,7 @@ class PredictionTask:
         panel = self._panel()
         parts: list[dict[SplitName, list[Predictions]]] = [{} for _ in self.runs]
         for split, arrays, rows in self._rows():
-            about = [each[rows] for each in (arrays.photo, arrays.patient, arrays.source, arrays.labels)]
+            about = arrays.photo[rows], arrays.patient[rows], arrays.source[rows], arrays.labels[rows]
             for own, answers in zip(parts, panel.answers(arrays.images, rows, self.tta), strict=True):
                 own.setdefault(split, []).append(Predictions(*about, *answers))
         return [{split: joined(each) for split, each in own.items()} for own in parts]
@@ -107,9 +107,7 @@ def prediction_tasks(
         for group in groups.values()
         for start in range(0, len(group), _MAX_RUNS_IN_A_PANEL)
     ]
-    photos = (
-        len(kept) if kept is not None else sum(map(sum, map(hub.summary.counts.__getitem__, ("val", "test"))))
-    )
+    photos = sum(hub.summary.counts["val"] + hub.summary.counts["test"]) if kept is None else len(kept)
     wanted = (
         min(photos * (8 if tta else 1) // _PASSES_IN_A_SHARE, _MAX_SHARES // len(panels)) if parallel else 1
     )

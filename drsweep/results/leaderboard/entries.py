@@ -47,7 +47,7 @@ class Entry:
     @property
     def own_metrics(self) -> list[str]:
         """The names of its plug-in metrics, which only its runs' records hold."""
-        return [metric["name"] for metric in self.trial.config.get("metrics") or ()]
+        return [metric["name"] for metric in self.config.get("metrics") or ()]
 
     @property
     def reason(self) -> str | None:
