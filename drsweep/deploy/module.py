@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +12,7 @@ from drsweep.hub.photos import BadPhoto
 from drsweep.training.batches import as_input
 from drsweep.training.grading import Thresholds, answers_from
 from drsweep.training.inference import Predictor
+from drsweep.training.losses import logits_of
 from drsweep.training.panel import views_of
 
 
@@ -31,7 +31,7 @@ class ExportedModel(nn.Module):
         self._folder, self.manifest = folder, folder.manifest
         classes, cpu = len(folder.manifest.classes), torch.device("cpu")
         self.networks = nn.ModuleList(
-            Predictor(folder.config, classes, safetensors.torch.save(weights), run.thresholds, cpu).network
+            Predictor(folder.config, classes, weights, run.thresholds, cpu).network
             for run, weights in folder.runs()
         )
         self.eval()
@@ -48,7 +48,7 @@ class ExportedModel(nn.Module):
 
     def forward(self, photos: Tensor) -> Tensor:
         each = [
-            self._probabilities(network(view).float(), run.thresholds)
+            self._probabilities(logits_of(network(view)).float(), run.thresholds)
             for network, run in zip(self.networks, self.manifest.runs.values(), strict=True)
             for view in views_of(photos, self.manifest.method.tta)
         ]

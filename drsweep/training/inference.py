@@ -106,7 +106,7 @@ class Predictor:
         self,
         config: RunConfig,
         classes: int,
-        weights: bytes,
+        weights: bytes | dict[str, Tensor],
         thresholds: Thresholds | None,
         device: torch.device | None = None,
         precision: str = "float32",
@@ -123,7 +123,9 @@ class Predictor:
         with seeded(PREDICTION_KEY, self._device):
             self.network = config.model.build(task)
             add_offsets(self.network, offsets)
-            self.network.load_state_dict(safetensors.torch.load(weights))
+            self.network.load_state_dict(
+                safetensors.torch.load(weights) if isinstance(weights, bytes) else weights
+            )
             self.runtime.place(self.network)
         self.network.eval()
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -12,7 +11,7 @@ from torch import Tensor
 from drsweep.answering import averaged, grades_of
 from drsweep.training.config import RunConfig
 from drsweep.training.data import Rows
-from drsweep.training.frozen import features_key
+from drsweep.training.frozen import fixed_front
 from drsweep.training.grading import Answers, Thresholds, answers_from
 from drsweep.training.inference import PREDICTION_KEY, Predictor
 from drsweep.training.seeding import seeded
@@ -77,20 +76,19 @@ class Panel:
         return [self._over_views(member, outputs[place]) for place, member in enumerate(self._members)]
 
     def _build(self, config: RunConfig, weights: dict[str, Tensor], precision: str) -> _Built:
-        predictor = Predictor(config, self._classes, safetensors.torch.save(weights), None, self._device)
+        predictor = Predictor(config, self._classes, weights, None, self._device, precision)
         network = predictor.network
         with seeded(PREDICTION_KEY, predictor.runtime.device):
-            key = features_key(network, config.model, predictor.task, predictor.runtime)
+            parts = fixed_front(network, config.model, predictor.task, predictor.runtime)
         network.eval()
-        if key is None:
+        if parts is None:
             return _Built(predictor, object(), lambda photos: photos, network, {}, {})
-        front, rest = network.get_submodule("backbone"), network.get_submodule("head")
-        in_front = {*front.parameters(), *front.buffers()}
+        in_front = {*parts.front.parameters(), *parts.front.buffers()}
         slots = {
             name: each for name, each in network.state_dict(keep_vars=True).items() if each not in in_front
         }
         fixed = {name: each for name, each in weights.items() if name not in slots}
-        return _Built(predictor, key, front.eval(), rest.eval(), fixed, slots)
+        return _Built(predictor, parts.key, parts.front.eval(), parts.rest.eval(), fixed, slots)
 
     def _over_views(self, member: _Member, outputs_VNK: Tensor) -> Answers:
         loss = member.built.predictor.config.loss
@@ -112,8 +110,7 @@ def views_of(photos_NCHW: Tensor, tta: bool) -> Iterator[Tensor]:
 def _outputs(members: Sequence[_Member], images: NDArray[np.uint8], rows: Rows, tta: bool) -> list[Tensor]:
     """Return the outputs of members that share a front, each as views × photos × outputs."""
     predictor, front = members[0].built.predictor, members[0].built.front
-    widths = [each.built.predictor.answer(images[:0]).outputs.shape[1] for each in members]
-    outputs = [torch.empty(8 if tta else 1, len(rows), width) for width in widths]
+    outputs = [torch.empty(8 if tta else 1, len(rows), each.built.predictor.width) for each in members]
     chunks = (images[part] for part in np.split(rows, range(_PHOTOS_IN_MEMORY, len(rows), _PHOTOS_IN_MEMORY)))
     done = 0
     with seeded(PREDICTION_KEY, predictor.runtime.device):
