@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from drsweep.answering import averaged, grades_of
+from drsweep.training.augment import oriented
 from drsweep.training.config import RunConfig
 from drsweep.training.data import Rows
 from drsweep.training.frozen import fixed_front
@@ -16,6 +17,7 @@ from drsweep.training.grading import Answers, Thresholds, answers_from
 from drsweep.training.inference import PREDICTION_KEY, Predictor
 from drsweep.training.seeding import seeded
 
+_ORIENTATIONS = 8
 _PHOTOS_IN_MEMORY = 256
 
 
@@ -101,16 +103,16 @@ class Panel:
 
 def views_of(photos_NCHW: Tensor, tta: bool) -> Iterator[Tensor]:
     """Yield the photos as they are and, for TTA, in their seven other flips and quarter turns."""
-    yield photos_NCHW
-    for code in range(1, 8 if tta else 1):
-        mirrored = photos_NCHW.flip(3) if code >= 4 else photos_NCHW
-        yield mirrored.rot90(code % 4, (2, 3)).contiguous(memory_format=torch.channels_last)
+    for orientation in range(_ORIENTATIONS if tta else 1):
+        yield oriented(photos_NCHW, orientation).contiguous(memory_format=torch.channels_last)
 
 
 def _outputs(members: Sequence[_Member], images: NDArray[np.uint8], rows: Rows, tta: bool) -> list[Tensor]:
     """Return the outputs of members that share a front, each as views × photos × outputs."""
     predictor, front = members[0].built.predictor, members[0].built.front
-    outputs = [torch.empty(8 if tta else 1, len(rows), each.built.predictor.width) for each in members]
+    outputs = [
+        torch.empty(_ORIENTATIONS if tta else 1, len(rows), each.built.predictor.width) for each in members
+    ]
     chunks = (images[part] for part in np.split(rows, range(_PHOTOS_IN_MEMORY, len(rows), _PHOTOS_IN_MEMORY)))
     done = 0
     with seeded(PREDICTION_KEY, predictor.runtime.device):

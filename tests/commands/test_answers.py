@@ -175,6 +175,7 @@ def test_evaluate_runs_a_shared_frozen_backbone_once_in_any_number_of_shares(cli
         timm.create_model("test_resnet").state_dict(), clinic / "backbone.safetensors"
     )
     model = {"name": "timm", "backbone": "test_resnet", "weights": "backbone.safetensors", "frozen": True}
+    model |= {"mean": 0.5, "std": 0.5}
     launch(clinic, "frozen", {"image_size": 16, "epochs": 1, "model": model}, seeds=[0, 1])
     forward, plan, passes = Backbone.forward, scoring.prediction_tasks, []
     monkeypatch.setattr(
