@@ -25,10 +25,15 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """What a network is built for."""
+    """What a network is built for.
+
+    Example:
+        def build(self, task):
+            return nn.Sequential(nn.Flatten(), nn.Linear(3 * task.image_size**2, task.outputs))
+    """
 
     outputs: int
-    """One for each class, or a single one for regression."""
+    """How many numbers the loss needs for a photo: usually one for each class."""
     image_size: int
     pretrained: Path | None = None
     """The weights that `Model.pretrained_weights` asked for. None where saved weights will be loaded."""
@@ -49,7 +54,15 @@ class Pretrained:
 
 
 class Model(Component, kind="model"):
-    """The options of a family of networks."""
+    """The options of a family of networks.
+
+    Example:
+        @register("linear")
+        @dataclass(frozen=True)
+        class Linear(Model):
+            def build(self, task):
+                return nn.Sequential(nn.Flatten(), nn.Linear(3 * task.image_size**2, task.outputs))
+    """
 
     only_loss: ClassVar[str | None] = None
     """The loss that makes the model what its name says, if there is one."""
@@ -57,7 +70,11 @@ class Model(Component, kind="model"):
     """Whether training photos can be read from its weights, which must then stay in the store."""
 
     def build(self, task: Task) -> nn.Module:
-        """A network from photos (N×3×H×W, RGB in 0 to 1) to N×outputs logits."""
+        """Return a network from photos (N×3×H×W, RGB in 0 to 1) to N×`task.outputs` logits.
+
+        It may return a tuple of the logits and extra outputs, which reach the loss's `extra_loss`. Raise
+        ValueError for options that cannot work, and the trial is recorded as infeasible.
+        """
         raise NotImplementedError(f'model "{self.name}" has no build method')
 
     def pretrained_weights(self) -> Pretrained | None:
@@ -73,7 +90,16 @@ class Model(Component, kind="model"):
 
 
 class Classifier(nn.Module):
-    """A backbone under a head. A frozen backbone is a fixed function, so the loop may store its features."""
+    """A backbone under a head. A frozen backbone is a fixed function, so the loop may store its features.
+
+    Args:
+        backbone: A module from photos to features.
+        head: A module from those features to the logits. `head_lr` applies to it.
+        frozen: Train the head alone, and keep the backbone in eval mode.
+
+    Example:
+        Classifier(backbone, nn.Linear(backbone.width, task.outputs), self.frozen)
+    """
 
     def __init__(self, backbone: nn.Module, head: nn.Module, frozen: bool = False) -> None:
         super().__init__()

@@ -18,7 +18,17 @@ _SMALL_VIT, _ITS_BLOCKS = "vit_tiny_patch16_224", 12
 
 @dataclass(frozen=True)
 class OnBackbone(Model):
-    """The options of a backbone, and `build_backbone`, which a subclass puts under its head."""
+    """The options of a backbone, and `build_backbone`, which a subclass puts under its head.
+
+    Example:
+        @register("two_layer_head")
+        @dataclass(frozen=True)
+        class TwoLayerHead(OnBackbone):
+            def build(self, task):
+                backbone = self.build_backbone(task)
+                head = nn.Sequential(nn.Linear(backbone.width, 64), nn.GELU(), nn.Linear(64, task.outputs))
+                return Classifier(backbone, head, self.frozen)
+    """
 
     library: ClassVar[Literal["timm", "torchvision"]] = "timm"
     pools: ClassVar[bool] = True
@@ -87,7 +97,12 @@ class OnBackbone(Model):
         return replace(small, backbone=_SMALL_VIT, unfreeze=self.unfreeze and min(self.unfreeze, _ITS_BLOCKS))
 
     def build_backbone(self, task: Task, pooled: bool = True) -> Backbone:
-        """Photos to N×width features or, unpooled, to an N×width×H×W map. It normalises the photos itself."""
+        """Return the backbone with its weights. It normalises the photos itself, and has a `width`.
+
+        Args:
+            task: What `build` was given.
+            pooled: Whether it gives N×width features, or else an N×width×H×W map.
+        """
         source = Pretrained(self.library, self.backbone)
         backbone = Backbone(source, task, pooled, self.drop_path, **self._settings())
         if self.unfreeze or self.lora:

@@ -28,4 +28,5 @@ def safetensors_header(store: Store, key: str) -> tuple[int, Json]:
     length = int.from_bytes(store.read_range(key, 0, _LENGTH_BYTES), "little")
     if not 0 < length < 100_000_000:  # the format's own limit
         raise ValueError("not a safetensors file")
-    return _LENGTH_BYTES + length, json.loads(store.read_range(key, _LENGTH_BYTES, length))
+    header = json.loads(store.read_range(key, _LENGTH_BYTES, length))
+    return _LENGTH_BYTES + length, {name: each for name, each in header.items() if name != "__metadata__"}

@@ -148,7 +148,7 @@ def test_the_story_in_the_docs_runs_as_written(drsweep, real_data, tmp_path, mon
     Path("grades.csv").write_text("\n".join(lines))
     Path("new-photos").symlink_to("photos")
     small = ["base.epochs=1", "base.image_size=32", "base.model.pretrained=false", "seeds=[0]", "hub.size=32"]
-    small += ["base.model.backbone=test_resnet", "search.variants={Plain: {model.attention: false}}"]
+    small += ["base.model.backbone=test_resnet"]
 
     shell = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
     commands = [line.removeprefix("drsweep ") for line in shell.splitlines()]
@@ -162,5 +162,11 @@ def test_the_story_in_the_docs_runs_as_written(drsweep, real_data, tmp_path, mon
     assert [
         len(trial.runs) for trial in find_revision(open_store("drsweep-store"), "attention").trials()
     ] == [5, 5]
+    plain, exposed = find_revision(open_store("drsweep-store"), "exposure").trials()
+    assert plain.scores["referral_cost"] >= 0
+    assert (exposed.status, exposed.config["augment"]["extra"]) == (
+        "completed",
+        [{"name": "exposure", "stops": 1}],
+    )
     assert len(Path("grades-new.csv").read_text().splitlines()) == 51
     assert "mean of 5 runs ± sd between folds" in Path("model/README.md").read_text(encoding="utf-8")

@@ -115,3 +115,7 @@ def test_every_built_in_loss_would_pass_that_check(classes):
 def test_a_mistake_in_a_part_is_named_at_launch(launch, name, old, new, base, message):
     with pytest.raises(InputError, match=rf"parts.py:\d+: .*{message}"):
         launch(example_of(name).replace(old, new), base)
+
+
+def test_everything_that_a_plugin_imports_has_an_example():
+    assert [name for name in plugin.__all__ if not example_of(name).strip()] == []

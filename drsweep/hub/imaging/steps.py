@@ -12,7 +12,11 @@ from drsweep.options import Component, option, register
 
 @dataclass(frozen=True)
 class Frame:
-    """A photo on its way through a recipe."""
+    """A photo on its way through a recipe.
+
+    Example:
+        inverted = frame.showing(255 - frame.pixels)
+    """
 
     pixels: Pixels
     scale: float
@@ -27,7 +31,15 @@ class Frame:
 
 
 class Step(Component, kind="step"):
-    """One step of a recipe, which changes a photo before it is stored and before it is graded."""
+    """One step of a recipe, which changes a photo before it is stored and before it is graded.
+
+    Example:
+        @register("invert")
+        @dataclass(frozen=True)
+        class Invert(Step):
+            def apply(self, frame):
+                return frame.showing(255 - frame.pixels)
+    """
 
     def apply(self, frame: Frame) -> Frame:
         """Return `frame.showing(pixels)`, with H × W × 3 bytes of RGB that depend on the frame alone."""

@@ -32,7 +32,11 @@ _NO_HEADER = DicomHeader()
 
 @dataclass(frozen=True)
 class Setting:
-    """What a source knows of the hub that reads it."""
+    """What a source knows of the hub that reads it.
+
+    Example:
+        folder = setting.places.folder(self.path)
+    """
 
     places: Places
     classes: Classes
@@ -81,7 +85,18 @@ class Source(Component, kind="source"):
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset(Source):
-    """A source of files."""
+    """A source of files.
+
+    Example:
+        @register("visits")
+        @dataclass(frozen=True)
+        class Visits(Dataset):
+            def list_photos(self, listing, setting):
+                folder = setting.places.folder(self.path)
+                files = PhotoFiles(folder, listing)
+                for visit in json.loads(folder.read("visits.json")):
+                    files.add(visit["photo"], str(visit["grade"]), place="visits.json")
+    """
 
     path: str = option("", "Its folder. Default: search under --data.")
     part: Literal["all", "train", "val", "test"] = option("all", "Use one part of its own split.")
@@ -145,7 +160,11 @@ class Details:
 
 
 class Listing:
-    """A source's photos. Names and patients are given without the title and the cohort."""
+    """A source's photos. Names and patients are given without the title and the cohort.
+
+    Example:
+        listing.add("17_left", "2", origin, place="grades.csv, line 18", patient="17")
+    """
 
     def __init__(self, source: Source, grades: Grades) -> None:
         self.photos: list[Photo] = []

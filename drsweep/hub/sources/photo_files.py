@@ -51,7 +51,12 @@ def comparable(name: str) -> str:
 
 
 class PhotoFiles:
-    """The photos below a folder. A name may differ in case, and lack the extension or the subfolders."""
+    """The photos below a folder. A name may differ in case, and lack the extension or the subfolders.
+
+    Example:
+        files = PhotoFiles(setting.places.folder(self.path), listing)
+        files.add("17_left", "2", place="grades.csv, line 18", patient="17")
+    """
 
     def __init__(self, folder: Folder, listing: Listing, prefix: str = "", by_path: bool = False) -> None:
         """Index the photos. The hub calls each `prefix` and its stem or, if `by_path`, its path."""
