@@ -46,7 +46,7 @@ def _built(prepared: "Prepared") -> str:
     lines = [
         f"Hub {hub.name} ({hub.fingerprint}) is {when} in {prepared.store}",
         f"{_rows(hub.counts)} at {hub.size} px, from {', '.join(hub.sources)}.",
-        *cautions(hub.synthetic, hub.leaky, hub.folds),
+        *cautions(hub.synthetic, hub.leaky, hub.folds, hub.rotation),
         *[f"To account for every photo: drsweep audit {hub.name}"] * prepared.is_new,
     ]
     return "\n".join(lines)
@@ -69,7 +69,10 @@ def _planned(plan: "HubPlan") -> str:
         f"Disk: up to {decimal(pixels)} in the store, and {decimal(2 * pixels)} in each node's cache "
         f"to train at {spec.size} px.",
         *cautions(
-            any(source.synthetic for source in spec.used_sources), spec.protocol == "paper", spec.split.folds
+            any(source.synthetic for source in spec.used_sources),
+            spec.protocol == "paper",
+            spec.folds,
+            spec.split.rotation,
         ),
     ]
     return "\n".join(lines)

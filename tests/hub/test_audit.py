@@ -89,6 +89,18 @@ def test_a_photo_of_a_fold_does_not_leak_into_itself():
     assert said(*versions)["leaks.photos"] == "1 (2 of 2 validation photos occur in training)"
 
 
+def test_a_left_out_source_leaks_only_through_photos_that_a_run_learns_from():
+    def parted(*lines):
+        group = [Line(str(i), 0, "p", rows, fold=fold) for i, (rows, fold) in enumerate(lines)]
+        return Audit("h", None, ["a", "b"], group).as_json()["leaks"]["patients"] == ["p"]
+
+    trained, validated, only_tested = (1, 0, 1), (0, 1, 1), (0, 0, 1)
+    assert not parted((only_tested, 0), (only_tested, 1))
+    assert not parted((only_tested, 0), (trained, 0))
+    assert parted((only_tested, 0), (trained, 1))
+    assert parted((validated, 0), (trained, 0))
+
+
 def test_none_is_said_only_of_what_was_checked():
     first, second = (Line(name, 0, name, rows, signature=b"s") for name, rows in (("a", TRAIN), ("b", VAL)))
     assert {text.partition(" (")[0] for text in said(first, second).values()} == {"none"}

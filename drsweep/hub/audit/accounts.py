@@ -143,8 +143,14 @@ def places_of(line: Line) -> list[str]:
 
 
 def _in_two_splits(groups: dict[str, Group]) -> dict[str, Group]:
-    return {
-        name: group
-        for name, group in sorted(groups.items())
-        if len({place for line in group for place in places_of(line)}) > 1
-    }
+    return {name: group for name, group in sorted(groups.items()) if _is_parted(group)}
+
+
+def _is_parted(group: Group) -> bool:
+    """Whether some run has these photos in two of its splits."""
+    uses = {tuple(line.splits) for line in group}
+    if uses == {("test",)}:  # also across the folds of `leave_out`, as no run has learned from them
+        return False
+    # Under `leave_out`, the other folds train on some of a fold's photos and validate on the rest.
+    is_divided = {("train", "test"), ("val", "test")} <= uses
+    return is_divided or len({place for line in group for place in places_of(line)}) > 1

@@ -4,6 +4,13 @@ from collections import Counter
 from typing import NamedTuple
 
 from drsweep.options import Json
+from drsweep.store.hubs import Rotation
+
+_FOLDS: dict[Rotation | None, str] = {
+    None: "train and val hold the same photos, and a run uses each in one of them",
+    "each": "train, val and test hold the same photos, and a run uses each in one of them",
+    "source": "each is tested on one whole source, and trains and validates on the other sources",
+}
 
 
 class Verdict(NamedTuple):
@@ -82,16 +89,18 @@ def _counted(items: list[str], nothing: str, *remarks: str) -> str:
     return (f"{len(items):,}" if items else nothing) + (f" ({remark})" if remark else "")
 
 
-def cautions(synthetic: bool, leaky: bool, folds: int | None) -> list[str]:
+def cautions(synthetic: bool, leaky: bool, folds: int | None, rotation: Rotation | None) -> list[str]:
     """Return what anyone who reads a hub's figures must be told."""
     return [
         *["Synthetic photos: scores on them say nothing about real eyes."] * synthetic,
         *["Leaky: split after augmenting, so test images are variants of training photos."] * leaky,
-        *[f"{folds} folds: train and val hold the same photos, and a run uses each in one of them."]
-        * bool(folds),
+        *[f"{folds} folds: {_FOLDS[rotation]}."] * bool(folds),
     ]
 
 
 def audit_cautions(report: Json) -> list[str]:
     hub = report["hub"]
-    return [*(cautions(hub["synthetic"], hub["leaky"], hub["folds"]) if hub else ()), *report["remarks"]]
+    return [
+        *(cautions(hub["synthetic"], hub["leaky"], hub["folds"], hub["rotation"]) if hub else ()),
+        *report["remarks"],
+    ]
