@@ -15,9 +15,9 @@ from drsweep.hub.copies.signatures import SIGNATURE, thumbnail_of
 # docs/copies.md has the measurements behind these.
 _MIN_PATTERN = 0.65
 _FEW_INLIERS, _MANY_INLIERS = 4, 10
-_SAME_EYE = Agreement(overall=0.65, worst_tile=0.4, drift=4)
-_SAME_EYE_BY_FEW = Agreement(overall=0.82, worst_tile=0.7, drift=2)
-_SAME_PHOTO = Agreement(overall=0.8, worst_tile=0.65, drift=0.35)
+_SAME_EYE = Agreement(overall=0.65, worst_tile=0.4, middle=0.35, drift=4)
+_SAME_EYE_BY_FEW = Agreement(overall=0.82, worst_tile=0.7, middle=0.35, drift=2)
+_SAME_PHOTO = Agreement(overall=0.8, worst_tile=0.65, middle=0.5, drift=0.35)
 _SAME_COLOUR = 6
 _FORMAT_1_ON_BLACK, _FORMAT_1_OTHERWISE = 0.85, 0.97
 
@@ -172,9 +172,8 @@ def _same_colour(first: np.void, second: np.void) -> bool:
 
 
 def _reaches(found: Agreement, limit: Agreement) -> bool:
-    return (
-        found.overall >= limit.overall and found.worst_tile >= limit.worst_tile and found.drift <= limit.drift
-    )
+    correlates = all(value >= least for value, least in zip(found[:-1], limit[:-1], strict=True))
+    return correlates and found.drift <= limit.drift
 
 
 def _format_1_pairs(records: Any, old_records: Any) -> Iterator[tuple[int, int]]:

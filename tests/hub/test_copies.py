@@ -5,6 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.duplicates import RESAVED
 from benchmarks.looks import LOOKS, graham, recoloured, saved, turned, white_margin, white_surround
 from drsweep.hub.copies.patterns import FORMAT_1
 from drsweep.hub.copies.signatures import DECODE_AT_LEAST, SIGNATURE, signature
@@ -131,6 +132,14 @@ def test_real_eyes_in_every_look(real_data):
         marks["005+"] = marks_of(turned(look(photos[5])[::-1], 130, zoom=1.5))
         marks["250+"] = marks_of(scaled(look(photos[250]), 200))
         assert find_matches(marks) == Matches([["250", "250+"]], [["005", "005+"], ["013", "397"]])
+
+
+def test_a_rim_that_was_taken_for_retina_joins_no_eyes(real_data):
+    folder = next(real_data.glob("**/1. Original Images/a. Training Set"))
+    photos = {n: decode((folder / f"IDRiD_{n:03}.jpg").read_bytes(), 256)[0] for n in (97, 208, 106, 133)}
+    for look, edit in ((graham, RESAVED["cropped, 224 px"]), (white_surround, RESAVED["128 px"])):
+        marks = {str(number): marks_of(edit(look(photo), None), 75) for number, photo in photos.items()}
+        assert find_matches(marks) == Matches([], [])
 
 
 def on(colour):

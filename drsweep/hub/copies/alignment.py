@@ -21,6 +21,8 @@ class Agreement(NamedTuple):
     """The correlation of the fine detail, where the two overlap."""
     worst_tile: float = 0.0
     """The same in the part of the overlap where it is lowest."""
+    middle: float = 0.0
+    """The same in the middle. A rim that was taken for retina lies outside it, and all eyes share that."""
     drift: float = np.inf
     """How far the proposed alignment had to slide, or its rim to turn, in the thumbnail's pixels."""
 
@@ -71,12 +73,15 @@ def agreement(first: np.void, second: np.void, matrix: Matrix) -> Agreement:
         cv2.resize(np.asarray(values, np.float32), (_TILES, _TILES), interpolation=cv2.INTER_AREA)
         for values in (left * right, left * left, right * right, overlap)
     )
-    overall = shared.sum() / np.sqrt(both_left.sum() * both_right.sum() + 1e-12)
+    overall, middle = (
+        float(shared[part].sum() / np.sqrt(both_left[part].sum() * both_right[part].sum() + 1e-12))
+        for part in (np.s_[:, :], np.s_[1:-1, 1:-1])
+    )
     # A tile with no vessels holds only noise, which need not agree.
     floor = 0.5 * covered * (both_left + both_right).sum() / covered.sum() + 1e-9
     tiles = (2 * shared + floor) / (both_left + both_right + floor)
     worst_tile = tiles[covered >= min(0.3, covered.max())].min()
-    return Agreement(float(overall), float(worst_tile), _drift(matrix, refined))
+    return Agreement(overall, float(worst_tile), middle, _drift(matrix, refined))
 
 
 def _drift(proposed: Matrix, refined: Any) -> float:
