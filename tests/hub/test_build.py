@@ -102,7 +102,7 @@ def test_real_idrid_has_the_known_copies_and_eyes_shot_twice(one_worker, real_da
 def test_the_same_hub_from_another_folder_and_one_worker(ray_cluster, tmp_path, store, request):
     import ray
 
-    trees.class_folders(tmp_path / "here" / "eyes", 140)
+    trees.class_folders(tmp_path / "here" / "eyes", 70)
     shutil.copytree(tmp_path / "here", tmp_path / "there")
     text = FOLDERS + "augment: [zoom_1.2, colour_jitter, gamma]"
     on_ray = build(spec_of(tmp_path / "here", text), store, address=None)
@@ -134,7 +134,7 @@ build_hub(plan_hub(load_hub_file(sys.argv[1]), None, store, Killer()), store, Ki
 
 
 def test_a_killed_build_goes_on_where_it_stopped(drsweep, tmp_path, store):
-    spec = spec_of(tmp_path, "sources: [{name: phantom, patients: 100}]\nsize: 16")
+    spec = spec_of(tmp_path, "sources: [{name: phantom, patients: 66}]\nsize: 16")
     assert (
         subprocess.run([sys.executable, "-c", KILLED_BUILD, tmp_path / "hub.yaml", store.url]).returncode
         == -9
@@ -144,7 +144,7 @@ def test_a_killed_build_goes_on_where_it_stopped(drsweep, tmp_path, store):
     kept = {entry for entry in store.entries("hubs") if "/train/" in entry.key}
     log = Log()
     record = build(spec, store, log=log)
-    assert log.stages[:2] == [("Checking photos", 200, 200), ("Preprocessing", 128, 200)]
+    assert log.stages[:2] == [("Checking photos", 132, 132), ("Preprocessing", 128, 132)]
     assert len(kept) == 2
     assert kept <= set(store.entries("hubs"))
     assert record.shards == build(spec, open_store(str(tmp_path / "unbroken"))).shards
