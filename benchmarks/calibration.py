@@ -23,7 +23,7 @@ from scipy.special import ndtr
 
 from drsweep.classes import DR_GRADES
 from drsweep.metrics import Floats, Labels
-from drsweep.results.stats.answers import Answers
+from drsweep.results.stats.answers import TrialAnswers
 from drsweep.results.stats.bootstrap import Bootstrap, Estimate, contrast
 from drsweep.results.stats.comparisons import Comparison, judge
 from drsweep.results.stats.noise import Floor, Sample, table_floor, typical_seed_variance
@@ -185,7 +185,7 @@ def tables(scenario: Scenario, errors: Sequence[float], count: int) -> Iterator[
                 for photos, predicted in zip(rows, seed, strict=True)
             ]
             samples.append(
-                bootstrap.sample(Answers(runs, len(rows)), "qwk", scenario.kind == "each", overlap)
+                bootstrap.sample(TrialAnswers(runs, len(rows)), "qwk", scenario.kind == "each", overlap)
             )
         floor = table_floor(typical_seed_variance([sample.seeds for sample in samples]), samples)
         yield Table(samples, reference, bootstrap.patients, floor)

@@ -16,6 +16,7 @@ from drsweep.results.tables.answering_notes import method_sentences
 from drsweep.results.tables.notes import evaluation_note, hub_warnings, patient_warning, weakness_sentences
 from drsweep.results.tables.wording import hub_text, metric_name, score_text, score_with_interval
 from drsweep.store import Damaged, MissingKey
+from drsweep.store.hubs import HubSummary
 from drsweep.store.records import MENDED_BY_LAUNCH
 from drsweep.store.runs import RunRecord, run_name
 from drsweep.text import counted, one_line
@@ -67,6 +68,9 @@ def model_warnings(trial: Entry, board: Leaderboard, unfixed: OperatingPoint | N
 def model_card(entry: Entry, board: Leaderboard, manifest: Manifest) -> str:
     row = board.tables[0].rows[0]
     run, hub, trial = row.entry.runs[0], entry.hub, entry.trial
+    folds = sorted({each.fold or 0 for each in row.entry.runs})
+    is_one_fold = bool(hub.fold_counts) and len(folds) == 1
+    counts = hub.fold_counts[folds[0]] if is_one_fold else hub.counts
     plugins = [word for name in manifest.plugins for word in ("--plugin", f"MODEL/{PLUGIN_FOLDER}/{name}")]
     paragraphs = [
         f"# {escaped(str(entry.revision))}, trial {trial.number}",
@@ -79,9 +83,10 @@ def model_card(entry: Entry, board: Leaderboard, manifest: Manifest) -> str:
         "## Answers",
         " ".join(map(escaped, _answering(manifest))),
         "## Scores",
-        "Validation chose the epoch and ranks the trials, so its scores are too high. "
-        "drsweep chose nothing by test scores. Brackets hold 95% intervals. Referable sensitivity and "
+        f"Validation chose the epoch{' and ranks the trials' * (not hub.rotation)}, so its scores are too "
+        "high. drsweep chose nothing by test scores. Brackets hold 95% intervals. Referable sensitivity and "
         "specificity are those of the grades, unless they name an operating point.",
+        *map(escaped, _about_the_folds(hub, folds)),
         _scores(entry, board),
         *map(escaped, _other_datasets(board)),
         "## Data",
@@ -92,13 +97,32 @@ def model_card(entry: Entry, board: Leaderboard, manifest: Manifest) -> str:
             if (start := manifest.config.get("init_from"))
             else []
         ),
-        *([f"These counts cover all {hub.folds} folds."] if hub.folds else []),
+        *([f"These counts cover all {hub.folds} folds."] if hub.folds and not is_one_fold else []),
         _table(
             ["rows", *map(escaped, hub.classes.names)],
-            [[split, *(f"{count:,}" for count in counts)] for split, counts in hub.counts.items()],
+            [[split, *(f"{count:,}" for count in rows)] for split, rows in counts.items()],
         ),
     ]
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _about_the_folds(hub: HubSummary, folds: Sequence[int]) -> Iterator[str]:
+    """Say what the test scores are of, where each fold has its own test photos."""
+    if not hub.rotation:
+        return
+    yield (
+        f"Each photo was tested by one of {hub.folds} folds, and other folds validated on some or all of "
+        "them. If this trial or fold was chosen for its scores, its test scores are too high as well."
+    )
+    if len(folds) > 1:
+        yield (
+            "This ensemble has met all the hub's photos, so none of them can test it. The scores are those "
+            "of each fold's own runs on that fold's photos. Test the whole ensemble with drsweep evaluate."
+        )
+    elif hub.rotation == "source":
+        yield f"This model left out {sorted(hub.sources)[folds[0]]}, and was tested on that source alone."
+    else:
+        yield f"This model was tested on the photos of fold {folds[0]} alone."
 
 
 def _origin(runs: Sequence[RunRecord]) -> str:

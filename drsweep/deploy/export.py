@@ -26,7 +26,7 @@ from drsweep.results.leaderboard.reader import PredictionReader
 from drsweep.results.tables.summary import damage_notes, is_whole, progress_text
 from drsweep.runs.weights import complete_weights, precision_of
 from drsweep.store import Damaged, MissingKey
-from drsweep.store.hubs import read_hub
+from drsweep.store.hubs import read_hub, why_no_choice
 from drsweep.store.plugins import read_plugin
 from drsweep.store.records import MENDED_BY_LAUNCH
 from drsweep.store.sweeps import Revision, find_trial
@@ -56,6 +56,12 @@ def _winner(revision: Revision) -> tuple[Entry, list[str]]:
     if losses.trials or losses.unlisted_finalists or (losses.state and revision.record.strategy == "ladder"):
         raise Damaged(" ".join([*damage_notes(board), "Until then, choose a trial with --trial."]))
     leaders = winners(board.entries, board.tables)
+    hub = next((entry.hub for entry in board.entries if entry.rank and entry.hub.rotation), None)
+    if hub and hub.rotation and not leaders:
+        raise InputError(
+            f"{revision} has no winner: {why_no_choice(hub.name, hub.rotation)}, so its best score is not a "
+            "tested one. Name the config that you fixed beforehand with --trial."
+        )
     if len(leaders) != 1:
         why = "its hubs have different validation photos" if leaders else "no trial has a score"
         raise InputError(f"{revision} has no winner, as {why}. Choose with --trial.")

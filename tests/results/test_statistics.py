@@ -7,7 +7,7 @@ from scipy import stats
 from benchmarks import calibration
 from benchmarks.calibration import Scenario
 from drsweep.classes import DR_GRADES
-from drsweep.results.stats.answers import Answers
+from drsweep.results.stats.answers import TrialAnswers
 from drsweep.results.stats.bootstrap import RESAMPLES, Bootstrap, Estimate, contrast
 from drsweep.results.stats.comparisons import Comparison, judge
 from drsweep.results.stats.noise import Floor, Noise, Sample, SeedNoise, typical_seed_variance
@@ -24,7 +24,7 @@ def accuracy_difference(patient, right_a, right_b):
     photo = np.arange(len(patient))
     bootstrap = Bootstrap(photo, patient, DR_GRADES)
     runs = [Predictions(photo, patient, patient, label, 1 - right, None) for right in (right_a, right_b)]
-    a, b = (bootstrap.sample(Answers([run]), "accuracy") for run in runs)
+    a, b = (bootstrap.sample(TrialAnswers([run]), "accuracy") for run in runs)
     return contrast([(1, a), (-1, b)], bootstrap.patients)
 
 
@@ -138,7 +138,7 @@ def test_a_runs_noise_on_each_photo_is_counted_once():
     errors = []
     for answers in generator.integers(2, size=(10, 30, 200)):
         runs = [Predictions(photo, photo, photo, label, each, None) for each in answers]
-        estimate = contrast([(1, bootstrap.sample(Answers(runs), "accuracy"))], 200)
+        estimate = contrast([(1, bootstrap.sample(TrialAnswers(runs), "accuracy"))], 200)
         errors.append(estimate.noise.standard_error()[0])
     assert np.mean(errors) == pytest.approx(0.5 / (30 * 200) ** 0.5, rel=0.15)  # twice would be 1.41 times
 

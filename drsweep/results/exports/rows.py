@@ -116,7 +116,12 @@ def _baseline_records(board: Leaderboard, table: Table) -> Iterator[Json]:
 
 def _identity(entry: Entry) -> Json:
     trial = entry.trial
-    return {"rank": entry.rank, "sweep": str(entry.revision), "trial": trial.number, "status": trial.status}
+    return {
+        "rank": entry.shown_rank,
+        "sweep": str(entry.revision),
+        "trial": trial.number,
+        "status": trial.status,
+    }
 
 
 def _scores(board: Leaderboard, row: Row) -> Json:

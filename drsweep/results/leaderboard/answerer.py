@@ -18,7 +18,7 @@ from drsweep.answering import (
 from drsweep.metrics import operating_point_of
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.leaderboard.reader import PhotoSet, PredictionReader
-from drsweep.results.stats.answers import Answers
+from drsweep.results.stats.answers import TrialAnswers
 from drsweep.store.evaluations import Evaluation
 from drsweep.store.predictions import Predictions
 from drsweep.store.runs import RunRecord
@@ -34,13 +34,13 @@ class Answerer:
     metrics: Sequence[str]
     """Those that will be scored. Only what they need is fitted."""
     _calibrations: dict[tuple[str, ...], Calibration] = field(default_factory=dict)
-    _last: tuple[Entry, PhotoSet, Answers] | None = None
+    _last: tuple[Entry, PhotoSet, TrialAnswers] | None = None
 
     def __post_init__(self) -> None:
         self._points = list(dict.fromkeys(filter(None, map(operating_point_of, self.metrics))))
         self._with_temperature = not {"ece", "brier"}.isdisjoint(self.metrics)
 
-    def answers(self, entry: Entry, photos: PhotoSet) -> Answers:
+    def answers(self, entry: Entry, photos: PhotoSet) -> TrialAnswers:
         """Return each run's answers, and those of their ensemble. Raises MissingKey or Damaged."""
         if self._last and self._last[0] is entry and self._last[1] == photos:
             return self._last[2]  # each subgroup asks for the same ones
@@ -51,7 +51,7 @@ class Answerer:
             # Where one fold's validation photos are another's test photos, each fold fits its own.
             fitted_on = None if entry.hub.rotation and len(groups) > 1 else entry.runs
             ensemble = self._alike([self.answer(entry, members, photos, fitted_on) for members in groups])
-        self._last = entry, photos, Answers(runs, entry.trial.folds, ensemble)
+        self._last = entry, photos, TrialAnswers(runs, entry.trial.folds, ensemble)
         return self._last[2]
 
     def answer(

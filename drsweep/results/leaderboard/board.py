@@ -227,10 +227,20 @@ def ladder_steps(tables: Sequence[Table]) -> list[tuple[Table, Row]]:
 
 
 def winners(entries: Sequence[Entry], tables: Sequence[Table]) -> list[Entry]:
-    """Where a ladder ended, which need not be its highest score. Otherwise the first of each ranking."""
+    """Return where a ladder ended, which need not be its highest score, or else the first of each ranking.
+
+    Trials that are not ranked, as their hub tests every photo, have no winner unless there is only one.
+    """
     if steps := ladder_steps(tables):
         return [steps[-1][1].entry]
-    return [entry for entry in entries if entry.rank == 1]
+    is_alone = sum(len(table.rows) + len(table.hidden) for table in tables) == 1
+    return [entry for entry in entries if (entry.rank if is_alone else entry.shown_rank) == 1]
+
+
+def featured(entries: Sequence[Entry], tables: Sequence[Table]) -> Entry:
+    """Return the trial that a report opens with: the winner or, if there can be none, the reference."""
+    candidates = [*winners(entries, tables), *(table.reference for table in tables), *entries]
+    return next(entry for entry in candidates if entry and entry.rank)
 
 
 def row_of(entry: Entry, tables: Sequence[Table]) -> Row:

@@ -32,6 +32,11 @@ class Entry:
     """None unless it is ranked by several objectives."""
 
     @property
+    def shown_rank(self) -> int | None:
+        """None where every photo is tested, as `rank` is then only the order in which trials were listed."""
+        return None if self.hub.rotation else self.rank
+
+    @property
     def completed(self) -> bool:
         return self.trial.status == "completed"
 

@@ -11,7 +11,7 @@ from drsweep.results.leaderboard.board import Leaderboard, Measure, Scoring, Sub
 from drsweep.results.leaderboard.entries import Entry, Split
 from drsweep.results.leaderboard.reader import PhotoSet
 from drsweep.results.leaderboard.subgroups import Grouping, in_order
-from drsweep.results.stats.answers import Answers, joined
+from drsweep.results.stats.answers import TrialAnswers, joined
 from drsweep.results.stats.comparisons import BootstrapComparer
 from drsweep.store.evaluations import Evaluation
 from drsweep.store.predictions import Predictions
@@ -33,7 +33,7 @@ class FinalAnswers:
             return photos.digest + self.group
         return (entry.hub.val_digest if photos == "val" else entry.hub.test_digest) + self.group
 
-    def answers(self, entry: Entry) -> Answers:
+    def answers(self, entry: Entry) -> TrialAnswers:
         whole = self.answerer.answers(entry, self.photo_sets[entry])
         if not (grouping := self.grouping):
             return whole
@@ -43,7 +43,7 @@ class FinalAnswers:
             columns = {each.name: getattr(run, each.name) for each in fields(run)}
             return replace(run, **{name: each[rows] for name, each in columns.items() if each is not None})
 
-        return Answers([*map(part, whole.runs)], whole.folds, [*map(part, whole.ensemble)])
+        return TrialAnswers([*map(part, whole.runs)], whole.folds, [*map(part, whole.ensemble)])
 
     def recorded_scores(self, entry: Entry, metric: str) -> list[float | None] | None:
         method = self.answerer.method
@@ -111,7 +111,7 @@ class TrialScorer:
         measures: dict[Entry, dict[str, Measure]] = {entry: {} for entry in shown}
         for metric in self._metrics:
             comparer = judge.on(metric)
-            floor, compared = comparer.seed_floor(shown + hidden), {}
+            floor, compared = comparer.noise_floor(shown + hidden), {}
             if table.reference and table.reference in measures:
                 compared = comparer.differences(shown, hidden, table.reference, floor)
             for entry in shown:

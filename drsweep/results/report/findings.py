@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 from drsweep.dotted import flatten, value_text, varying
 from drsweep.metrics import signed
-from drsweep.results.leaderboard.board import Leaderboard, Measure, Row, Table, ladder_steps, row_of, winners
+from drsweep.results.leaderboard.board import (
+    Leaderboard,
+    Measure,
+    Row,
+    Table,
+    featured,
+    ladder_steps,
+    row_of,
+)
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.stats.bootstrap import Estimate
 from drsweep.results.stats.comparisons import Comparison, judge
@@ -104,14 +112,15 @@ def answer(
     board: Leaderboard, group: Sequence[Entry], tables: Sequence[Table], axes: Sequence[str]
 ) -> Answer:
     """`axes` are those that mattered most to a search, if it can tell."""
-    best = winners(group, tables)[0]
+    best = featured(group, tables)
     row, finished = row_of(best, tables), is_whole(board.sweeps[0]) and not board.losses[0].trials
+    name = f"Trial {best.trial.number}{f' ({row.label})' if row.label else ''}"
     if ladder_steps(tables):
         headline = f"The ladder {'ends' if finished else 'stands so far'} at trial {best.trial.number}"
+    elif best.hub.rotation:
+        headline = f"{name} is the reference. Every photo is tested, so no trial is ranked"
     else:
-        label = row.label
-        headline = f"Trial {best.trial.number}{f' ({label})' if label else ''} leads on validation"
-        headline += "" if finished else " so far"
+        headline = f"{name} leads on validation{'' if finished else ' so far'}"
     flat = flatten(best.config)
     choices = [(key, value_text(flat[key])) for key in varying(e.config for e in group) if key in flat]
     findings = []
@@ -170,7 +179,7 @@ def _whole_ladder(board: Leaderboard, tables: Sequence[Table]) -> Iterator[str]:
     start, end = steps[0][0].incumbent, steps[-1][1].entry
     if start and start.rank:
         comparer = board.comparers[board.split]
-        floor = comparer.seed_floor([e for t in tables for e in (*(row.entry for row in t.rows), *t.hidden)])
+        floor = comparer.noise_floor([e for t in tables for e in (*(row.entry for row in t.rows), *t.hidden)])
         gain = comparer.contrast({start: -1, end: 1}, floor).estimate if end is not start else None
         measured = f"{SPLIT_NAMES[board.split]} {metric_name(board.metric)}"
         if gain:

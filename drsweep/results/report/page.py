@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from drsweep import __version__
 from drsweep.options import Json
 from drsweep.redact import config_without_paths
-from drsweep.results.leaderboard.board import Leaderboard, row_of, winners
+from drsweep.results.leaderboard.board import Leaderboard, featured, row_of
 from drsweep.results.leaderboard.build import PredictTta, build_leaderboard, cut
 from drsweep.results.leaderboard.entries import Entry, comparable_groups
 from drsweep.results.leaderboard.options import BoardOptions
@@ -96,7 +96,7 @@ def _part(board: Leaderboard, shown: Leaderboard, group: Sequence[Entry]) -> _Pa
         [table for table in each.tables if table.hubs[0].summary.val_digest == group[0].hub.val_digest]
         for each in (board, shown)
     )
-    winner, shares = winners(group, tables)[0], importances(group)
+    winner, shares = featured(group, tables), importances(group)
     references = [table.reference for table in tables[:1] if table.reference and table.reference.rank]
     leaders = list(dict.fromkeys([winner, *references, *ranked[:_CURVES_IN_COLOUR]]))[:_CURVES_IN_COLOUR]
     pictures = [

@@ -66,7 +66,7 @@ def learning_curves(
 def history(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
     searched = [entry for entry in group if entry.trial.confirms is None]
     ranked = [entry for entry in searched if entry.rank]
-    if len(ranked) < 2 and len(searched) < 3:
+    if group[0].hub.rotation or (len(ranked) < 2 and len(searched) < 3):
         return
     best = np.fmax if direction(board.objective) > 0 else np.fmin
     figure = new_figure(3.4)
@@ -107,7 +107,7 @@ def importance(shares: Mapping[str, float]) -> Iterator[Picture]:
 
 def pareto(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
     """The first objective against each other one, or else against the size."""
-    ranked = [entry for entry in group if entry.rank and entry.trial.confirms is None]
+    ranked = [entry for entry in group if entry.shown_rank and entry.trial.confirms is None]
     for other in board.objectives[1:] or ("parameters",):
         entries = [entry for entry in ranked if entry.objective(other) is not None]
         across, up = _values(entries, other), _values(entries, board.objective)

@@ -12,7 +12,7 @@ from drsweep.store.predictions import Predictions, read_predictions
 
 
 @dataclass(frozen=True)
-class Answers:
+class TrialAnswers:
     runs: Sequence[Predictions]
     """Each seed's folds in turn."""
     folds: int = 1
@@ -27,10 +27,10 @@ class Answers:
     def folds_share_photos(self) -> bool:
         return all(np.array_equal(run.photo, self.runs[0].photo) for run in self.by_seed[0][1:])
 
-    def without_empty_folds(self) -> "Answers":
+    def without_empty_folds(self) -> "TrialAnswers":
         """Leave out the folds that hold no photo, as some may not in a subgroup."""
         runs, ensemble = ([run for run in each if len(run.label)] for each in (self.runs, self.ensemble))
-        return Answers(runs, len(runs) // len(self.by_seed), ensemble) if runs else self
+        return TrialAnswers(runs, len(runs) // len(self.by_seed), ensemble) if runs else self
 
 
 class AnswerSource(Protocol):
@@ -39,7 +39,7 @@ class AnswerSource(Protocol):
     def photos(self, entry: Entry) -> str:
         """Return a digest of the photos and their labels. Trials are compared only where it is the same."""
 
-    def answers(self, entry: Entry) -> Answers:
+    def answers(self, entry: Entry) -> TrialAnswers:
         """Return the trial's predictions. Raises `MissingKey` or `Damaged` if the store has lost some."""
 
     def recorded_scores(self, entry: Entry, metric: str) -> list[float | None] | None:
@@ -55,9 +55,9 @@ class StoredAnswers:
     def photos(self, entry: Entry) -> str:
         return entry.hub.val_digest if self.split == "val" else entry.hub.test_digest
 
-    def answers(self, entry: Entry) -> Answers:
+    def answers(self, entry: Entry) -> TrialAnswers:
         runs = [read_predictions(entry.revision.store, run, self.split) for run in entry.runs]
-        return Answers(runs, entry.trial.folds)
+        return TrialAnswers(runs, entry.trial.folds)
 
     def recorded_scores(self, entry: Entry, metric: str) -> list[float | None] | None:
         scores = [run.val if self.split == "val" else run.test for run in entry.runs]

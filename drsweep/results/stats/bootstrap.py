@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from drsweep.classes import Classes
 from drsweep.metrics import Floats, Weights, weighted_scores
-from drsweep.results.stats.answers import Answers, joined
+from drsweep.results.stats.answers import TrialAnswers, joined
 from drsweep.results.stats.noise import Floor, FoldScores, Noise, Sample, noise_of, variance_from_photos
 from drsweep.store.predictions import Predictions
 
@@ -44,7 +44,7 @@ class Bootstrap:
             )
         self._weights: dict[bytes, Weights] = {}
 
-    def sample(self, answers: Answers, metric: str, pooled: bool = False, overlap: float = 0) -> Sample:
+    def sample(self, answers: TrialAnswers, metric: str, pooled: bool = False, overlap: float = 0) -> Sample:
         """Score a config's runs on every resample.
 
         Args:

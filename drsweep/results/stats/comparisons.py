@@ -11,7 +11,7 @@ from drsweep.classes import Classes
 from drsweep.metrics import Floats, direction, weighted_scores
 from drsweep.results.leaderboard.entries import Entry, Split, read_runs
 from drsweep.results.leaderboard.weaknesses import rarely_predicted
-from drsweep.results.stats.answers import Answers, AnswerSource, StoredAnswers, joined
+from drsweep.results.stats.answers import AnswerSource, StoredAnswers, TrialAnswers, joined
 from drsweep.results.stats.bootstrap import ALPHA, Bootstrap, Estimate, contrast
 from drsweep.results.stats.noise import Floor, Sample, table_floor, typical_seed_variance
 from drsweep.results.stats.verdicts import Remedy, Verdict, equivalence_p, holm, remedy, verdict
@@ -101,7 +101,7 @@ class BootstrapComparer:
         other.metric, other.judged = metric, self.judged and metric == self.metric
         return other
 
-    def seed_floor(self, entries: Sequence[Entry]) -> Floor:
+    def noise_floor(self, entries: Sequence[Entry]) -> Floor:
         """Return what all of a table's trials, whether shown or not, say about the noise in each."""
         ranked = sorted((entry for entry in entries if entry.rank), key=lambda entry: entry.rank or 0)
         distinct = list({frozenset(entry.trial.runs): entry for entry in ranked}.values())
@@ -191,7 +191,7 @@ class BootstrapComparer:
         read = self._resampled(entry)
         return read.samples[self.metric] if read else None
 
-    def _answers(self, entry: Entry) -> Answers:
+    def _answers(self, entry: Entry) -> TrialAnswers:
         return self.source.answers(entry).without_empty_folds()
 
     def _resampled(self, entry: Entry, metrics: Sequence[str] = ()) -> _Resampled | None:
@@ -202,7 +202,7 @@ class BootstrapComparer:
         try:
             answers = self._answers(entry)
         except (MissingKey, Damaged):
-            answers = Answers([])
+            answers = TrialAnswers([])
         if not any(len(run.label) for run in answers.runs):
             self._read[entry] = None
             return None
@@ -211,13 +211,13 @@ class BootstrapComparer:
             read.samples[metric] = self._sample_on(read.bootstrap, entry, answers, metric)
         return read
 
-    def _is_pooled(self, entry: Entry, answers: Answers) -> bool:
+    def _is_pooled(self, entry: Entry, answers: TrialAnswers) -> bool:
         return self.split == "test" and entry.hub.rotation == "each" and not answers.folds_share_photos
 
-    def _sample_on(self, bootstrap: Bootstrap, entry: Entry, answers: Answers, metric: str) -> Sample:
+    def _sample_on(self, bootstrap: Bootstrap, entry: Entry, answers: TrialAnswers, metric: str) -> Sample:
         return bootstrap.sample(answers, metric, self._is_pooled(entry, answers), entry.hub.training_overlap)
 
-    def _describe(self, entry: Entry, answers: Answers) -> _Resampled:
+    def _describe(self, entry: Entry, answers: TrialAnswers) -> _Resampled:
         photo, patient = answers.runs[0].photo, answers.runs[0].patient
         if not answers.folds_share_photos:
             whole = joined(answers.by_seed[0])

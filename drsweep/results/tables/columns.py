@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from drsweep.dotted import flatten, short_names, value_text
-from drsweep.metrics import COSTS, signed
+from drsweep.metrics import COSTS, Scores, majority_scores, signed
 from drsweep.results.leaderboard.board import Leaderboard, Measure, Row, Table
 from drsweep.results.leaderboard.entries import Split
 from drsweep.results.stats.comparisons import Comparison
@@ -13,6 +13,7 @@ from drsweep.results.tables import notes, wording
 from drsweep.results.tables.answering_notes import answering_notes
 from drsweep.results.tables.layout import Column, TextTable, Topic, width_of
 from drsweep.results.tables.wording import metric_name, score_text
+from drsweep.store.hubs import HubSummary
 from drsweep.text import one_line
 
 _KEYS_ACROSS = 48
@@ -34,6 +35,7 @@ class _TrialGrid:
         self.board, self.table = board, table
         self.baselines = table.baselines
         self.entries = [row.entry for row in table.rows]
+        self._leaves_out_sources = board.split == "test" and table.hubs[0].summary.rotation == "source"
 
     def grid(self) -> TextTable:
         keys, axes = self._keys(), self._axes()
@@ -46,7 +48,7 @@ class _TrialGrid:
             *self._external(),
             *self._costs(),
             *axes,
-            *self._sources(),
+            *([] if self._leaves_out_sources else self._sources("sources")),
         ]
         return TextTable(
             title=one_line(self.table.title),
@@ -66,7 +68,7 @@ class _TrialGrid:
     def _keys(self) -> list[Column]:
         table, columns = self.table, []
         if table.kind in ("ranking", "confirmation"):
-            columns.append(self._column("key", "rank", [str(e.rank or "") for e in self.entries], True))
+            columns.append(self._column("key", "rank", [str(e.shown_rank or "") for e in self.entries], True))
         if len(table.sweeps) > 1:
             columns.append(self._column("key", "sweep", [str(entry.revision) for entry in self.entries]))
         numbers, labels = [str(e.trial.number) for e in self.entries], [row.label or "" for row in table.rows]
@@ -85,6 +87,8 @@ class _TrialGrid:
         shown = dict.fromkeys([*(("val", name) for name in objectives), *((board.split, n) for n in wanted)])
         columns = []
         for split, metric in shown:
+            if self._leaves_out_sources and (split, metric) == ("test", board.metric):
+                columns += self._sources("scores")  # each left-out source, and then their mean
             columns.append(self._score(split, metric))
             is_conclusion = (split, metric) == ("test", board.metric) and is_wide
             if is_conclusion or (split == board.split and metric in asked):
@@ -105,7 +109,8 @@ class _TrialGrid:
         scored = {index: round(mean, 3) for index, mean in enumerate(means) if mean is not None}
         extreme = max(scored.values(), key=partial(signed, metric), default=None)
         best = frozenset(index for index, mean in scored.items() if mean == extreme)
-        return Column("scores", f"{split} {metric_name(metric)}", cells, numeric=True, best=best)
+        prefix = "mean " * (self._leaves_out_sources and split == "test")
+        return Column("scores", f"{prefix}{split} {metric_name(metric)}", cells, numeric=True, best=best)
 
     def _remarks(self, row: Row) -> str:
         entry, table = row.entry, self.table
@@ -172,14 +177,22 @@ class _TrialGrid:
             for axis, name in zip(self.table.axes, short_names(self.table.axes), strict=True)
         ]
 
-    def _sources(self) -> list[Column]:
+    def _sources(self, topic: Topic) -> list[Column]:
         split, metric = self.board.split, metric_name(self.board.metric)
         scores = [row.by_source(split) for row in self.table.rows]
         columns = []
         for source in dict.fromkeys(source for each in scores for source in each):
             cells = [score_text(each[source]) if source in each else "" for each in scores]
-            columns.append(self._column("sources", f"{source} {split} {metric}", cells, True))
+            if self._leaves_out_sources:
+                lines = (_majority_on(hub.summary, source) for hub in self.baselines.values())
+                cells += [score_text(line.get(self.board.metric)) for line in lines]
+            columns.append(self._column(topic, f"{source} {split} {metric}", cells, True))
         return columns
+
+
+def _majority_on(hub: HubSummary, left_out: str) -> Scores:
+    counts = hub.fold_counts[sorted(hub.sources).index(left_out)]
+    return majority_scores(counts["train"], counts["test"], hub.classes)
 
 
 def _measure_text(measure: Measure) -> str:
