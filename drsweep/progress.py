@@ -52,8 +52,10 @@ class RunStatus:
     settings: str
     """The trial's values of the sweep's axes."""
     curve: Sequence[float | None] = ()
-    doing: str | None = None
-    """What it is at, while that is not an epoch after its first."""
+    stage: Stage | None = None
+    """What it has been at for some seconds, such as loading photos or a long epoch."""
+    seconds: float | None = None
+    """Since it was given to a worker."""
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,26 @@ from typing import Annotated
 import typer
 
 from drsweep.cli.common import StoreOption, print_table
+from drsweep.text import size_text
 
 
 def status(store: StoreOption = None) -> None:
-    """List the store's sweeps and their revisions, from any machine that sees it.
+    """List the store's sweeps and their revisions with their sizes, from any machine that sees it.
 
     Example: drsweep status --store s3://bucket/lab
     """
     from drsweep.commands.context import store_of
-    from drsweep.commands.status import status
+    from drsweep.commands.status import overview, sizes_by_kind
+    from drsweep.store.inventory import StoreListing
 
-    if rows := status(store=store):
+    listing = StoreListing(store_of(store))
+    if rows := overview(listing):
         print_table(rows)
     else:
-        typer.echo(f"The store {store_of(store)} holds no sweeps.")
+        typer.echo(f"The store {listing.store} holds no sweeps.")
+    if sizes := {kind: size for kind, size in sizes_by_kind(listing).items() if size}:
+        parts = ", ".join(f"{kind} {size_text(size)}" for kind, size in sizes.items())
+        typer.echo(f"\nIn all {size_text(sum(sizes.values()))}: {parts}.", err=True)
 
 
 def stop(

@@ -9,6 +9,7 @@ from drsweep.errors import InputError
 from drsweep.files import expanded
 from drsweep.progress import Progress
 from drsweep.store import Store, open_store
+from drsweep.store.holds import Holder
 from drsweep.store.sweeps import Revision, find_revision, launched_last, revisions_of, sweep_names
 
 Place = str | os.PathLike[str]
@@ -24,6 +25,8 @@ class Context:
     data: str | None
     address: str | None
     progress: Progress
+    holder: Holder | None = None
+    """Keeps `clean` from what the work may need."""
 
     @property
     def submits(self) -> bool:

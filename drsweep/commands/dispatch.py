@@ -1,13 +1,16 @@
 """Doing a command's work here, or submitting it as a job, so that a laptop may disconnect.
 
-A job gets a folder with this copy of drsweep and the call to make. It answers through a record in the store,
-which also proves that the cluster sees that store.
+A job gets a folder with this copy of drsweep and the call to make. The user's files reach it through the
+store, as Ray uploads no more than 100 MiB. It answers through a record there, which also proves that the
+cluster sees that store.
 """
 
+import hashlib
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
@@ -19,9 +22,12 @@ from drsweep.commands.context import Context
 from drsweep.config.bundled import FOLDERS, bundled_files
 from drsweep.console import TerminalProgress
 from drsweep.errors import DrsweepError, InputError
+from drsweep.files import replacing
 from drsweep.options import Json
-from drsweep.store import Store, open_store
-from drsweep.store.keys import job_key
+from drsweep.progress import announce
+from drsweep.store import Damaged, Store, open_store
+from drsweep.store.holds import working_in
+from drsweep.store.keys import job_file_key, job_key
 from drsweep.store.records import Part, Record, new_attempt
 
 T = TypeVar("T")
@@ -45,6 +51,8 @@ class _Call(Part):
     store: str
     data: str | None
     key: str
+    files: dict[str, str]
+    """The checksum of each file to fetch from the store, by its path in the job's folder."""
 
 
 def run_or_submit(
@@ -61,19 +69,25 @@ def run_or_submit(
     if not context.submits:
         if detach:
             raise InputError("--detach needs a cluster to run the job. Add --address http://HEAD:8265.")
-        return work(context, **arguments)
+        return _held(work, context, arguments)
     from drsweep.backends.ray.jobs import run_job
 
-    store, job = context.store, f"drsweep-{work.__module__.rpartition('.')[2]}-{new_attempt()}"
+    store, job = context.store, f"drsweep-{_command(work)}-{new_attempt()}"
     key, types = job_key(job), _adapters(work)
     store.check_writable()
-    with tempfile.TemporaryDirectory(prefix="drsweep-job-") as scratch:
-        folder = Path(scratch)
+    with (
+        tempfile.TemporaryDirectory(prefix="drsweep-job-") as scratch,
+        working_in(store, _command(work), context.progress) as holder,
+    ):
+        folder, parcel = Path(scratch, "job"), Path(scratch, "files")
         _copy_package(folder / "drsweep")
+        parcel.mkdir()
         packed = {
             name: types[name].dump_python(value, mode="json")
-            for name, value in (arguments | pack(folder)).items()
+            for name, value in (arguments | pack(parcel)).items()
         }
+        if holder:
+            holder.narrow_to()  # it needs only the job's files, and the job takes a hold of its own
         data = context.data and open_store(context.data).url
         call = _Call(
             module=work.__module__,
@@ -82,6 +96,7 @@ def run_or_submit(
             store=store.url,
             data=data,
             key=key,
+            files=_send(parcel, store),
         )
         (folder / _CALL).write_text(call.model_dump_json(), encoding="utf-8")
         JobRecord().write(store, key)
@@ -116,10 +131,11 @@ def answer_call() -> None:
             raise InputError(
                 f"The cluster cannot see the store {store}. Use an s3:// prefix, or a shared file system."
             )
+        _fetch(call.files, store, Path())
         work = getattr(import_module(call.module), call.function)
         types = _adapters(work)
         arguments = {name: types[name].validate_python(value) for name, value in call.arguments.items()}
-        result = work(Context(store, call.data, "auto", progress), **arguments)
+        result = _held(work, Context(store, call.data, "auto", progress), arguments)
         problem = getattr(result, "problem", None)
         record = JobRecord(
             exit_code=1 if problem else 0, result=types["return"].dump_python(result, mode="json")
@@ -147,6 +163,38 @@ class _JobProgress(TerminalProgress):
         except DrsweepError:
             return False
         return is_awaited
+
+
+def _held(work: Callable[..., T], context: Context, arguments: Json) -> T:
+    with working_in(context.store, _command(work), context.progress) as holder:
+        return work(replace(context, holder=holder), **arguments)
+
+
+def _command(work: Callable[..., object]) -> str:
+    return work.__module__.rpartition(".")[2]
+
+
+def _send(folder: Path, store: Store) -> dict[str, str]:
+    """Put a folder's files in the store, unless an earlier job has left them there."""
+    files, checksums = sorted(path for path in folder.rglob("*") if path.is_file()), {}
+    for done, path in enumerate(files):
+        announce("Sending the job's files", done, len(files))
+        content = path.read_bytes()
+        checksum = checksums[path.relative_to(folder).as_posix()] = hashlib.sha256(content).hexdigest()
+        if store.size(job_file_key(checksum)) != len(content):
+            store.write(job_file_key(checksum), content)
+    announce("Sending the job's files", len(files), len(files))
+    return checksums
+
+
+def _fetch(files: dict[str, str], store: Store, folder: Path) -> None:
+    for name, checksum in files.items():
+        content = store.read(job_file_key(checksum))
+        if hashlib.sha256(content).hexdigest() != checksum:
+            store.delete(job_file_key(checksum))
+            raise Damaged(f"{Path(name).name} was damaged on its way through the store. Repeat the command.")
+        with replacing(folder / name) as file:
+            file.write(content)
 
 
 def _adapters(work: Callable[..., object]) -> dict[str, TypeAdapter[Any]]:

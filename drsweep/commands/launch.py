@@ -21,8 +21,8 @@ from drsweep.errors import DrsweepError, InputError
 from drsweep.hub.load import require_shards
 from drsweep.hub.recall import mark_as_latest
 from drsweep.results.exports import render
-from drsweep.results.leaderboard.board import Leaderboard
-from drsweep.results.leaderboard.build import build_leaderboard
+from drsweep.results.leaderboard.board import Leaderboard, winners
+from drsweep.results.leaderboard.build import build_leaderboard, rank_trials
 from drsweep.runs.pretrained import store_pretrained
 from drsweep.scheduling.coordinator import Coordinator
 from drsweep.scheduling.halt import Halt
@@ -32,7 +32,8 @@ from drsweep.store import open_store
 from drsweep.store.hubs import HubRecord, read_hub
 from drsweep.store.leases import hold_lease
 from drsweep.store.records import Part
-from drsweep.store.sweeps import find_revision
+from drsweep.store.runs import ask_for_weights
+from drsweep.store.sweeps import Revision, find_revision
 from drsweep.text import counted
 
 
@@ -105,7 +106,8 @@ def launch(
             return None
         launched = run_or_submit(_launch, context, {"sweep": loaded}, partial(_pack, loaded), detach)
         if launched is None:
-            progress.note(f"The job goes on. Watch it with `drsweep status --store {context.store}`.")
+            watch = f"drsweep show {loaded.name} --follow --store {context.store}"
+            progress.note(f"The job goes on. Watch it with `{watch}`.")
             return None
     board: Leaderboard = launched.board or build_leaderboard(
         [find_revision(context.store, launched.revision)]
@@ -124,6 +126,9 @@ def _launch(context: Context, sweep: Request | InstanceOf[Sweep]) -> _Launched:
     loaded, halt = sweep if isinstance(sweep, Sweep) else load_sweep(sweep), Halt()
     try:
         coordinator = _train(loaded, context, halt)
+        while not halt.reason and _ask_for_winners_weights(coordinator.revision):
+            context.progress.note("`drsweep clean` has removed the winner's weights, so it is trained again.")
+            coordinator = _train(loaded, context, halt)
     except KeyboardInterrupt:
         raise DrsweepError(f"Stopped by {halt.reason or 'Ctrl-C'}. Launch again to go on.") from None
     revision, trials = coordinator.revision, coordinator.trials
@@ -147,6 +152,13 @@ def _launch(context: Context, sweep: Request | InstanceOf[Sweep]) -> _Launched:
     return _Launched(revision=str(revision), problem=problem, board=board)
 
 
+def _ask_for_winners_weights(revision: Revision) -> int:
+    board = rank_trials([revision])
+    return ask_for_weights(
+        revision.store, [run for each in winners(board.entries, board.tables) for run in each.runs]
+    )
+
+
 def _train(sweep: Sweep, context: Context, halt: Halt) -> Coordinator:
     store, progress = context.store, context.progress
     hubs = plan_hubs(sweep, context)
@@ -158,7 +170,7 @@ def _train(sweep: Sweep, context: Context, halt: Halt) -> Coordinator:
     for model in {model.pretrained_weights(): model for model in models}.values():
         store_pretrained(model, store, sweep.path.parent, progress.note)
     with (
-        hold_lease(store, sweep.name, halt.request, progress.note),
+        hold_lease(store, sweep.name, halt.request, progress),
         open_backend(context.address, progress) as backend,
     ):
         allocate = cache(partial(backend.allocate, sweep.file.resources, store, sweep.smoke))
@@ -180,6 +192,8 @@ def _train(sweep: Sweep, context: Context, halt: Halt) -> Coordinator:
         for summary in summaries.values():
             require_shards(store, read_hub(store, summary.fingerprint), progress)
         allocation = allocate()
+        if context.holder:
+            context.holder.narrow_to(str(coordinator.revision))
         progress.accepted()
         with halt.gently():
             coordinator.save_state()

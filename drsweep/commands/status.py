@@ -2,14 +2,16 @@
 
 import os
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from drsweep.commands.context import Place, name_in_file, store_of
 from drsweep.console import TerminalProgress
 from drsweep.results.leaderboard.board import winners
 from drsweep.results.leaderboard.build import rank_trials
-from drsweep.store import Store
 from drsweep.store.base import PLAIN_NAME
 from drsweep.store.hubs import HubSummary
+from drsweep.store.inventory import StoreListing
 from drsweep.store.leases import live_lease, stop_launcher
 from drsweep.store.sweeps import (
     Revision,
@@ -19,6 +21,7 @@ from drsweep.store.sweeps import (
     revisions_of,
     sweep_names,
 )
+from drsweep.text import size_text
 
 
 def status(*, store: Place | None = None) -> list[dict[str, str]]:
@@ -30,7 +33,7 @@ def status(*, store: Place | None = None) -> list[dict[str, str]]:
     Example:
         pandas.DataFrame(drsweep.status(store="s3://bucket/lab"))
     """
-    return _overview(store_of(store))
+    return overview(StoreListing(store_of(store)))
 
 
 def stop(sweep: Place, *, store: Place | None = None) -> bool:
@@ -52,19 +55,29 @@ def stop(sweep: Place, *, store: Place | None = None) -> bool:
     return True
 
 
-def _overview(store: Store) -> list[dict[str, str]]:
-    rows = []
-    for name in sweep_names(store):
+def overview(listing: StoreListing) -> list[dict[str, str]]:
+    rows, store, names = [], listing.store, sweep_names(listing.store)
+    with ThreadPoolExecutor(16) as pool:  # each silent lease is watched for a few seconds
+        leases = list(pool.map(partial(live_lease, store), names))
+    for name, lease in zip(names, leases, strict=True):
         revisions = revisions_of(store, name)
-        active = launched_last(revisions) if revisions and live_lease(store, name) else None
-        rows += [_describe(revision, is_active=revision is active) for revision in revisions]
+        active = launched_last(revisions) if revisions and lease else None
+        rows += [_describe(revision, revision is active, listing) for revision in revisions]
         for number in lost_revisions(store, name, revisions):
-            blank = dict.fromkeys(("trials", "best val", "launched", "hub"), "")
+            blank = dict.fromkeys(("trials", "best val", "launched", "hub", "size"), "")
             rows.append({"sweep": f"{name}@{number}", "state": "damaged: launch it again", **blank})
     return rows
 
 
-def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
+def sizes_by_kind(listing: StoreListing) -> dict[str, int]:
+    """The bytes in the whole store, where each file counts once."""
+    kinds = {"runs": "run", "hubs": "hub", "pretrained weights": "pretrained"}
+    sizes = {title: listing.size_of(kind, listing.files[kind]) for title, kind in kinds.items()}
+    sizes["other"] = sum(listing.sizes.values()) - sum(sizes.values())
+    return sizes | {"smoke tests": sum(entry.size for entry in listing.store.entries("smoke"))}
+
+
+def _describe(revision: Revision, is_active: bool, listing: StoreListing) -> dict[str, str]:
     board = rank_trials([revision])
     state, trials, objective = board.sweeps[0].state, revision.trials(), board.metric
     phase: str = state.phase if state else "unknown" if trials else "not started"
@@ -76,6 +89,7 @@ def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
     begun = max((trial.number + 1 for trial in trials), default=0)
     leaders = winners(board.entries, board.tables)
     best = leaders[0].objective(objective) if len(leaders) == 1 else None
+    runs = (run for trial in trials for run in trial.runs)
     return {
         "sweep": str(revision),
         "state": phase + (f", {counts['failed']} failed" if counts["failed"] else ""),
@@ -83,6 +97,7 @@ def _describe(revision: Revision, is_active: bool) -> dict[str, str]:
         "best val": "" if best is None else f"{objective} {best:.3f}",
         "launched": f"{state.launched.astimezone():%Y-%m-%d %H:%M}" if state else "",
         "hub": ", ".join(_hub_name(hub.summary) for hub in revision.record.hubs.values()),
+        "size": size_text(listing.size_of("revision", [str(revision)]) + listing.size_of("run", runs)),
     }
 
 

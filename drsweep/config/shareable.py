@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import shutil
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -42,7 +41,8 @@ def packed_for_job(sweep: Sweep, folder: Path) -> Request:
                 json.dumps(read_mapping(path) | {"root": read_hub_file(str(path)).spec.root})
             )
         else:
-            shutil.copyfile(path, folder / name)
+            (folder / name).unlink(missing_ok=True)
+            (folder / name).symlink_to(path.resolve())  # weights may not fit in the temporary folder
         return name
 
     in_full = _with_folders_replaced(sweep, {**sweep.document, "plugins": []}, str)

@@ -9,7 +9,7 @@ from drsweep.hub.overlap import overlapping_ids
 from drsweep.store import Store
 from drsweep.store.hubs import HubSummary, SplitName
 from drsweep.store.keys import run_key
-from drsweep.store.runs import RunRecord, damaged_file
+from drsweep.store.runs import RunRecord, damaged_file, require_weights
 from drsweep.store.sweeps import find_revision, find_trial, revisions_of
 
 
@@ -37,6 +37,8 @@ def find_source(store: Store, reference: str, own_name: str) -> SourceTrial:
     runs = list(filter(None, RunRecord.find_many(store, [run_key(run) for run in trial.runs])))
     if len(runs) < len(trial.runs) or any(damaged_file(store, run) for run in runs):
         raise InputError(f"a file of that trial is lost. Launch {revision} again, which makes it anew.")
+    for run in runs:
+        require_weights(store, run)
     return SourceTrial(f"{revision}/{trial.number}", trial.config["model"]["name"], runs)
 
 

@@ -23,7 +23,7 @@ from drsweep.scheduling.upgrade import RunUpgrade
 from drsweep.store import Store
 from drsweep.store.hubs import HubSummary, SplitName
 from drsweep.store.keys import run_key
-from drsweep.store.runs import RunRecord, find_run, run_name
+from drsweep.store.runs import RunRecord, find_run, replacement_of, run_name
 from drsweep.store.sweeps import SweepHub, SweepRecord
 from drsweep.training.config import TRAINING_VERSION, RunConfig
 
@@ -97,7 +97,7 @@ class StoredSweep:
         if run not in self._is_faulty:
             record = self.finished(run)
             self._is_faulty[run] = bool(record and self.upgrade.fault_in(record))
-        return digest([run, "trained again"]) if self._is_faulty[run] else run
+        return replacement_of(run) if self._is_faulty[run] else run
 
     def _runs_by_content(self, config: Config, seeds: Sequence[int], title: str = "") -> list[RunSpec]:
         run_config, hub = self.sweep.run_config(config), self.hubs[self.sweep.hub_of(config)]

@@ -3,7 +3,7 @@
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
@@ -76,6 +76,18 @@ class Store(ABC):
     @abstractmethod
     def children(self, folder: str = "") -> list[str]:
         """The names of the files and folders directly in a folder, sorted."""
+
+    def delete_many(self, keys: Sequence[str]) -> None:
+        """Delete the keys in any order, with the folders that this leaves empty."""
+        self.map(self.delete, keys)
+
+    def unfinished_writes(self, folder: str) -> list[ListedFile]:
+        """The files below a folder that are being written, or that a killed writer has left."""
+        return []
+
+    def is_linked(self, key: str) -> bool:
+        """Whether the file lies elsewhere, behind a symbolic link, where another store may use it too."""
+        return False
 
     def read_many(self, keys: Iterable[str]) -> list[bytes]:
         return self.map(self.read, keys)

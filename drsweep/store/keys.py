@@ -1,4 +1,8 @@
-"""Where everything lies in a store. docs/architecture.md draws the tree."""
+"""Where everything lies in a store. docs/storage.md draws the tree."""
+
+import re
+
+HOLD = re.compile(r"hold-[0-9a-f]{32}\.json")
 
 
 def hub_folder(fingerprint: str) -> str:
@@ -96,3 +100,25 @@ def weights_origin_key(digest: str) -> str:
 
 def job_key(job: str) -> str:
     return f"jobs/{job}.json"
+
+
+def stage_key(run: str) -> str:
+    return f"{run_folder(run)}/stage.json"
+
+
+def job_file_key(checksum: str) -> str:
+    return f"jobs/files/{checksum}"
+
+
+def hold_key(token: str) -> str:
+    return f"hold-{token}.json"
+
+
+def deletion_mark_key(name: str, revision: int) -> str:
+    """While it is there, the revision counts as deleted, whatever is left of its files."""
+    return f"{sweep_folder(name)}/{revision}.deleted"
+
+
+def dropped_weights_key(run: str, attempt: str) -> str:
+    """It tells weights that `clean` has removed from weights that are lost."""
+    return attempt_key(run, attempt, "weights.dropped")

@@ -1,7 +1,7 @@
 """A store in a folder, on one machine or on a shared file system."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -47,6 +47,28 @@ class LocalStore(Store):
         with self._path(key) as path:
             path.unlink(missing_ok=True)
 
+    def delete_many(self, keys: Sequence[str]) -> None:
+        super().delete_many(keys)
+        # The top folders stay, as other commands may be about to write into them.
+        for folder in sorted({each for key in keys for each in Path(key).parents[:-2]}, reverse=True):
+            with suppress(OSError):
+                (self.root / folder).rmdir()
+
+    def remove_if_empty(self) -> None:
+        with suppress(OSError):
+            self.root.rmdir()
+
+    def unfinished_writes(self, folder: str) -> list[ListedFile]:
+        found = []
+        for path in (self.root / folder).rglob(f"{UNFINISHED}*"):
+            with suppress(FileNotFoundError):
+                found.append(ListedFile(path.relative_to(self.root).as_posix(), path.stat().st_size, ""))
+        return found
+
+    def is_linked(self, key: str) -> bool:
+        folder = (self.root / key).parent
+        return folder.resolve() != folder
+
     def entries(self, folder: str = "") -> list[ListedFile]:
         with self._path(folder) as path:
             return sorted(self._walk(path, frozenset()))
@@ -89,7 +111,13 @@ def _listing(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def _write(path: Path, content: bytes, exclusive: bool) -> None:
-    with replacing(path, exclusive) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())  # or a power cut could leave the key there, empty
+    for is_last_try in (False, True):
+        try:
+            with replacing(path, exclusive) as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())  # or a power cut could leave the key there, empty
+            return
+        except FileNotFoundError:  # `clean` has taken the folder, which was empty a moment ago
+            if is_last_try:
+                raise

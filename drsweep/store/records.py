@@ -35,16 +35,20 @@ class Record(Part):
     @classmethod
     def read(cls, store: Store, key: str) -> Self:
         """Raises MissingKey or Damaged."""
-        content = store.read(key)
+        return cls.decode(store.read(key), f"{store}/{key}")
+
+    @classmethod
+    def decode(cls, content: bytes, place: str) -> Self:
+        """Raises Damaged."""
         try:
             return cls.model_validate_json(content)
         except ValidationError as error:
             if any(problem["loc"] == ("format",) for problem in error.errors()):
                 raise StoreError(
-                    f"{store}/{key} has format {json.loads(content)['format']}, and this drsweep reads "
+                    f"{place} has format {json.loads(content)['format']}, and this drsweep reads "
                     f"format {FORMAT}. Upgrade drsweep."
                 ) from None
-            raise Damaged(f"{store}/{key} is damaged. {MENDED_BY_LAUNCH}") from error
+            raise Damaged(f"{place} is damaged. {MENDED_BY_LAUNCH}") from error
 
     @classmethod
     def find(cls, store: Store, key: str) -> Self | None:

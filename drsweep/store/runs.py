@@ -1,21 +1,28 @@
 """A run's records. An attempt writes under its own folder; `run.json` then names the one that won."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
 
+from drsweep.digest import digest
+from drsweep.errors import InputError
 from drsweep.options import Json
 from drsweep.store.base import Damaged, MissingKey, Store
 from drsweep.store.integrity import is_whole
-from drsweep.store.keys import attempt_key, evaluations_folder, run_folder, run_key
+from drsweep.store.keys import attempt_key, dropped_weights_key, evaluations_folder, run_folder, run_key
 from drsweep.store.records import MENDED_BY_LAUNCH, Part, Record, Scores, StoredConfig
 
 RunFile = Literal["history.json", "log.txt", "checkpoint.pt", "weights.safetensors", "predictions.parquet"]
 
 
 _RESULTS: tuple[RunFile, ...] = ("weights.safetensors", "predictions.parquet")
+
+
+class WeightsDropped(InputError):
+    """`drsweep clean --top` has removed the weights that were asked for."""
 
 
 class Cost(Part):
@@ -97,6 +104,8 @@ def read_run_file(store: Store, run: RunRecord, name: RunFile) -> bytes:
     try:
         content = store.read(run.file(name))
     except MissingKey as error:
+        if name == "weights.safetensors":
+            require_weights(store, run)
         raise MissingKey(f"{error} {MENDED_BY_LAUNCH}") from None
     checksum = run.sha256.get(name)
     if not (hashlib.sha256(content).hexdigest() == checksum if checksum else _is_whole(store, run, name)):
@@ -105,10 +114,38 @@ def read_run_file(store: Store, run: RunRecord, name: RunFile) -> bytes:
 
 
 def damaged_file(store: Store, run: RunRecord) -> RunFile | None:
-    """The first of the run's weights and predictions that is missing or cut short."""
-    if not all(is_whole(store, key) for key in run.borrowed):
-        return "weights.safetensors"
-    return next((name for name in _RESULTS if not _is_whole(store, run, name)), None)
+    """The first of the run's weights and predictions that is missing or cut short, and not by `clean`."""
+    weights: RunFile = "weights.safetensors"
+    are_whole = _is_whole(store, run, weights) and all(is_whole(store, key) for key in run.borrowed)
+    if not are_whole and has_weights(store, run):
+        return weights
+    return None if _is_whole(store, run, "predictions.parquet") else "predictions.parquet"
+
+
+def has_weights(store: Store, run: RunRecord) -> bool:
+    """False if `clean` has removed them. The run is still finished."""
+    return not store.exists(dropped_weights_key(run.id, run.attempt))
+
+
+def require_weights(store: Store, run: RunRecord) -> None:
+    if not has_weights(store, run):
+        raise WeightsDropped(
+            f"`drsweep clean --top` has removed the weights of run {run.id}. To train it again, delete "
+            f"{store}/{dropped_weights_key(run.id, run.attempt)} and launch its sweep."
+        )
+
+
+def ask_for_weights(store: Store, runs: Iterable[RunRecord]) -> int:
+    """Have the next launch train those runs again whose weights `clean` has removed, and count them."""
+    dropped = [run for run in runs if not has_weights(store, run)]
+    for run in dropped:
+        store.delete(dropped_weights_key(run.id, run.attempt))
+    return len(dropped)
+
+
+def replacement_of(run: str) -> str:
+    """The id under which a faulty run is trained again. It holds only while the faulty one is stored."""
+    return digest([run, "trained again"])
 
 
 def _is_whole(store: Store, run: RunRecord, name: RunFile) -> bool:

@@ -112,6 +112,8 @@ class SweepState(Record):
     seconds: float = 0
     """Spent on the revision by all its launches."""
     studies: tuple[Study, ...] = ()
+    expected_end: datetime | None = None
+    """While it runs, when its launcher expects to be done."""
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,8 @@ def create_revision(store: Store, wanted: SweepRecord, number: int | None = None
 
 
 def next_revision(store: Store, name: str) -> int:
-    return max(_numbers(store, name), default=0) + 1
+    stems = (child.removesuffix(".deleted") for child in store.children(sweep_folder(name)))
+    return max((int(stem) for stem in stems if stem.isdecimal()), default=0) + 1
 
 
 def sweep_names(store: Store) -> list[str]:
@@ -237,7 +240,10 @@ def find_revision(store: Store, reference: str) -> Revision:
 
 
 def _numbers(store: Store, name: str) -> list[int]:
-    return sorted(int(child) for child in store.children(sweep_folder(name)) if child.isdecimal())
+    children = store.children(sweep_folder(name))
+    return sorted(
+        int(child) for child in children if child.isdecimal() and f"{child}.deleted" not in children
+    )
 
 
 def _find(kind: type[R], store: Store, folder: str, name: str) -> R | None:

@@ -1,7 +1,6 @@
 """What every store must do."""
 
 import pickle
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,14 +9,6 @@ from cluster.local import BUCKET
 from drsweep.errors import InputError
 from drsweep.store import MissingKey, StoreError, open_store
 from drsweep.store.runs import History
-
-
-@pytest.fixture(params=["folder", "s3"])
-def any_store(request, tmp_path):
-    if request.param == "folder":
-        return open_store(str(tmp_path / "store"))
-    request.getfixturevalue("s3")
-    return open_store(f"s3://{BUCKET}/{uuid.uuid4().hex}/")
 
 
 def test_write_read_replace_delete(any_store):

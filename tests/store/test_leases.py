@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from drsweep.errors import InputError
+from drsweep.progress import Progress
 from drsweep.store import leases
 from drsweep.store.leases import Lease, hold_lease, live_lease, stop_launcher
 from drsweep.store.records import now
@@ -18,7 +19,7 @@ def quick_beats(monkeypatch):
 
 
 def hold(store, on_stop=print):
-    return hold_lease(store, "cct", on_stop, print)
+    return hold_lease(store, "cct", on_stop, Progress())
 
 
 def test_a_second_launcher_is_refused_until_the_first_lets_go(store):
@@ -32,7 +33,8 @@ def test_a_second_launcher_is_refused_until_the_first_lets_go(store):
 def test_a_launcher_killed_on_this_machine_is_known_dead_at_once(store):
     script = (
         "import sys; from drsweep.store import open_store, leases\n"
-        "with leases.hold_lease(open_store(sys.argv[1]), 'cct', print, print): print(flush=True); input()"
+        "with leases.hold_lease(open_store(sys.argv[1]), 'cct', print, leases.Progress()):\n"
+        "    print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script, store.url], **pipes) as launcher:
@@ -66,3 +68,19 @@ def test_stop_reaches_the_launcher_and_waits_for_it(store):
         assert stopper.is_alive()
     stopper.join(10)
     assert not stopper.is_alive()
+
+
+@pytest.mark.parametrize("hours", [-1, 1])
+def test_a_launcher_whose_clock_is_off_is_alive_while_it_beats(store, hours):
+    lease = Lease(host="far", token=uuid.uuid4().hex, beat=now())
+
+    def beat():
+        skewed = lease.model_copy(update={"beat": now() + timedelta(hours=hours)})
+        skewed.write(store, "leases/cct/000001.json")
+
+    beat()
+    with leases.beating(beat, release=beat):
+        assert live_lease(store, "cct").host == "far"
+        with pytest.raises(InputError, match="already running"), hold(store):
+            pass
+    assert live_lease(store, "cct") is None
