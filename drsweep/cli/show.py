@@ -19,23 +19,39 @@ if TYPE_CHECKING:
 def show(
     sweep: SweepArgument,
     trial: Annotated[int | None, typer.Argument(help="Its number in the leaderboard.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Show the live view until it has ended.")] = False,
     tensorboard: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write the histories as event files. All, without TRIAL."),
     ] = None,
+    mlflow: Annotated[
+        str | None, typer.Option(metavar="URI", help="Send configs, curves and scores to MLflow.")
+    ] = None,
+    wandb: Annotated[
+        str | None, typer.Option(metavar="PROJECT", help="Send them to Weights & Biases.")
+    ] = None,
     force: ForceOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Look into one trial: its config, epochs, log and traceback. It needs the store alone.
+    """Look into one trial's config, epochs and log, or follow a sweep live. It needs the store alone.
 
     Example: drsweep show cct 7
     """
-    from drsweep.commands.show import show
+    from drsweep.commands.show import TrialView, show
 
-    shown = show(sweep, trial, tensorboard=tensorboard, force=force, store=store)
-    if isinstance(shown, int):
+    shown = show(
+        sweep,
+        trial,
+        follow=follow,
+        tensorboard=tensorboard,
+        mlflow=mlflow,
+        wandb=wandb,
+        force=force,
+        store=store,
+    )
+    if tensorboard:
         typer.echo(f"Wrote {shown} runs. View them with `tensorboard --logdir {tensorboard}`.", err=True)
-    else:
+    elif isinstance(shown, TrialView):
         _print_trial(shown)
 
 
@@ -80,10 +96,12 @@ def _print_epochs(history: "History", best: int | None) -> None:
     written = history.written
     ago = duration_text(max(0, (now() - written).total_seconds()))
     typer.echo(f"node {history.node}, last sign of life {written.astimezone():%Y-%m-%d %H:%M:%S} ({ago} ago)")
+    has_val_loss = any(epoch.val_loss is not None for epoch in history.epochs)
     rows = [
         {
             "epoch": f"{epoch.number}{' best' if epoch.number == best else ''}",
             "loss": score_text(epoch.loss),
+            **({"val loss": score_text(epoch.val_loss)} if has_val_loss else {}),
             **{name: score_text(score) for name, score in epoch.val.items()},
             "lr": f"{epoch.learning_rate:.3g}",
             "grad norm": "not finite" if epoch.gradient_norm is None else f"{epoch.gradient_norm:.3g}",

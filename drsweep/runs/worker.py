@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Literal, TypeVar, cast
@@ -24,6 +25,7 @@ from drsweep.store.hubs import SplitName, read_hub
 from drsweep.store.keys import run_key
 from drsweep.store.plugins import read_plugin
 from drsweep.store.runs import RunRecord, find_run
+from drsweep.store.stages import publishing_stages
 from drsweep.training.config import RunConfig
 from drsweep.training.trainer import Data, Diverged, Infeasible, NotReproduced, Photos, Trainer
 
@@ -46,7 +48,8 @@ def train(spec: RunSpec, allocation: Allocation, report: Report, device: torch.d
         return Outcome("finished")  # by another sweep, since this run was queued
     attempt = Attempt(spec, allocation, device, writes=_is_rank_zero())
     try:
-        return _train(spec, attempt, report, device, min(1, allocation.gpus or 1))
+        with publishing_stages(spec.store, spec.run) if _is_rank_zero() else nullcontext():
+            return _train(spec, attempt, report, device, min(1, allocation.gpus or 1))
     except (Infeasible, Diverged, NotReproduced) as error:
         outcome = Outcome(_OUTCOMES[type(error)], str(error))
         attempt.give_up(f"{outcome.kind}: {error}", keep_checkpoint=False)

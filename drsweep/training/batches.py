@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from drsweep.cache import CacheError, Content, array_chunks, cached_arrays
+from drsweep.progress import announce
 from drsweep.training.augment import Augment
 from drsweep.training.data import Rows
 
 Feed = Callable[[Rows], Tensor]
 
+COMPUTING_FEATURES = "computing frozen features"
 MOST_FEATURE_BYTES = 4 << 30
 """Of one split, in all its orientations. Larger features are computed again each epoch."""
 
@@ -58,12 +60,14 @@ def computed_once(
     passes = np.split(np.arange(count), range(pass_size, count, pass_size))
     if file:
         chunks = array_chunks(shape, np.float32, (features(rows).cpu().numpy() for rows in passes))
-        content = Content(chunks, 4 * math.prod(shape), "computing frozen features", count)
+        content = Content(chunks, 4 * math.prod(shape), COMPUTING_FEATURES, count)
         with suppress(CacheError):  # on a full disk, each run computes its own
             return cached_arrays(file, content)[0]
     table = np.empty(shape, np.float32)
     for rows in passes:
+        announce(COMPUTING_FEATURES, int(rows[0]), count)
         table[rows] = features(rows).cpu().numpy()
+    announce(COMPUTING_FEATURES, count, count)
     return table
 
 

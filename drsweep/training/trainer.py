@@ -14,8 +14,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from drsweep.heartbeat import beat
 from drsweep.metrics import Scores, score, signed
+from drsweep.progress import announce
 from drsweep.training.allocator import reuse_freed_memory
 from drsweep.training.augment import Augment
 from drsweep.training.average import MovingAverage
@@ -278,7 +278,7 @@ class Trainer:
         if self._average:
             self._average.update()
         so_far.steps += 1
-        beat()
+        announce(f"epoch {len(self.history) + 1}, steps", so_far.steps, self._sampler.steps_per_epoch)
         return loss
 
     def _lr_factor(self, step: int, epochs: int, history: list[Epoch]) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from drsweep.files import expanded
 from drsweep.outputs import check_output, keep_receipt, writing_to
-from drsweep.results.inspection import runs_of
+from drsweep.results.inspection import runs_of, scalars_of
 from drsweep.store.runs import History
 from drsweep.store.sweeps import Revision, Trial
 
@@ -38,15 +38,7 @@ def _write_history(history: History, folder: Path) -> None:
 
     with SummaryWriter(str(folder), filename_suffix=_SUFFIX) as writer:
         for epoch in history.epochs:
-            scalars = {
-                "train/loss": epoch.loss,
-                "train/learning_rate": epoch.learning_rate,
-                "train/gradient_norm": epoch.gradient_norm,
-                **{f"val/{name}": score for name, score in epoch.val.items()},
-                **{f"val_predicted/{label}": count for label, count in enumerate(epoch.predicted)},
-            }
-            for tag, value in scalars.items():
-                if value is not None:
-                    writer.add_scalar(tag, value, epoch.number)
+            for tag, value in scalars_of(epoch).items():
+                writer.add_scalar(tag, value, epoch.number)
     for file in folder.glob(_EVENT_FILES):
         keep_receipt(file)

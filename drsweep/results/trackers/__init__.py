@@ -1,0 +1,1 @@
+"""Sending a sweep's runs to MLflow or Weights & Biases."""
