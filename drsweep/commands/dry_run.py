@@ -1,6 +1,7 @@
 """What a launch would do, found without Ray and without writing anything."""
 
 from drsweep.commands.context import Context
+from drsweep.commands.estimate import HubSize, estimate
 from drsweep.config.parse import OptionError
 from drsweep.config.sweep import Sweep
 from drsweep.dotted import flatten, varying
@@ -40,33 +41,44 @@ def describe_launch(sweep: Sweep, context: Context) -> Plan:
     lines += [("runs", count), ("each run", f"{resources.workers} × ({resources.cpus} CPU, {gpus})")]
 
     built: dict[str, HubSummary] = {}
+    sizes: dict[str, HubSize] = {}
     for name, spec in sweep.hubs.items():
         try:
             hub = sweep.stored_hubs.get(name) or plan_hub(spec, data, store, progress, download=False)
         except MissingDatasets:
             lines.append(("hub", f"{name}: not built, and its datasets are not at hand (see --data)"))
             continue
+        sizes[name] = HubSize.of(hub, spec)
         if isinstance(hub, HubRecord):
             built[name] = hub.summary
         lines.append(("hub", f"{name}: {hub.state if isinstance(hub, HubPlan) else 'in the store'}"))
+    runs += confirm.top * confirm.seeds * folds if confirm else 0
     if len(built) == len(sweep.hubs):
-        lines += _already_stored(StoredSweep(sweep, store, built, weights=stored_pretrained))
-    return lines
+        stored, finished = _already_stored(StoredSweep(sweep, store, built, weights=stored_pretrained))
+        lines, runs = lines + stored, max(0, runs - finished)
+    if len(sizes) < len(sweep.hubs):
+        return [*lines, ("time, disk", "cannot tell without the hub's size")]
+    return lines + estimate(sweep, sizes, runs, context)
 
 
-def _already_stored(stored: StoredSweep) -> Plan:
+def _already_stored(stored: StoredSweep) -> tuple[Plan, int]:
+    """Return the lines on what the store holds, and how many runs need no training."""
     sweep, store = stored.sweep, stored.store
     choice = choose_revision(stored)
     runs = {run for trial in choice.trials for run in trial.runs}
     for config in sweep.strategy.planned_configs(sweep.space)[: sweep.search_trials]:
         runs |= _runs_of(stored, config)
     finished = sum(stored.finished(run) is not None for run in runs)
+    ended = {
+        run for trial in choice.trials if trial.status not in ("running", "failed") for run in trial.runs
+    }
+    spared = sum(run in ended or stored.finished(run) is not None for run in runs)
     return [
         *_edited_plugins(sweep, revisions_of(store, sweep.name)),
         *(("note", text) for text in choice.notes),
         ("revision", f"{'starts' if choice.is_new else 'goes on with'} {choice.revision}"),
         ("in the store", f"{finished:,} of the {len(runs):,} runs that are known beforehand"),
-    ]
+    ], spared
 
 
 def _edited_plugins(sweep: Sweep, revisions: list[Revision]) -> Plan:

@@ -24,6 +24,11 @@ _ALWAYS_KEPT_BYTES = 8e6
 _BYTES_KEPT_PER_SECOND = 5e5
 
 
+def room_for_end_state(train_seconds: float) -> float:
+    """The most bytes that are kept to spare that much training."""
+    return max(_ALWAYS_KEPT_BYTES, _BYTES_KEPT_PER_SECOND * train_seconds)
+
+
 class EndStates:
     """The end states of the runs that differ from one run in `epochs` alone."""
 
@@ -51,7 +56,7 @@ class EndStates:
 
     def keep(self, trainer: Trainer, run: RunRecord) -> None:
         """Store a finished run's end state in place of those of shorter runs, if it is worth the space."""
-        room = max(_ALWAYS_KEPT_BYTES, _BYTES_KEPT_PER_SECOND * run.train_seconds)
+        room = room_for_end_state(run.train_seconds)
         state = trainer.end_state() if run.sizes["weights.safetensors"] <= room else None
         state = state if state and len(state) <= room else None
         with suppress(StoreError):  # the run is finished without it
