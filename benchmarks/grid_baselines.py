@@ -8,6 +8,7 @@ The two Ray scripts use drsweep's CCT module, and start their Ray as drsweep doe
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -96,9 +97,9 @@ def _search(trainable: Any, runs: int, **settings: Any) -> None:
 
     from drsweep.backends.ray.local import private_start
 
-    with private_start():
-        ray.init(address="local", dashboard_host="127.0.0.1")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as on_exit:
+        with private_start(Path(folder, "home")):
+            on_exit.enter_context(ray.init(address="local", dashboard_host="127.0.0.1"))
         results = tune.Tuner(
             trainable,
             param_space={"lr": tune.grid_search(learning_rates(runs))},

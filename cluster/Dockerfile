@@ -1,5 +1,5 @@
 # The image for kuberay.yaml. From the root of the checkout:
-#   docker build --file cluster/Dockerfile --tag REGISTRY/drsweep:0.1.0 .
+#   docker build --file cluster/Dockerfile --tag REGISTRY/drsweep:0.2.0 .
 # PyTorch's wheels bring their own CUDA libraries, so the small base serves GPU nodes too.
 FROM rayproject/ray:2.61.0-py311
 

@@ -4,7 +4,12 @@
 #   ray dashboard cluster/aws.yaml   forwards the dashboard to http://127.0.0.1:8265 over SSH
 #   ray down cluster/aws.yaml
 #
-# Before the first start, replace my-bucket and the two instance profiles.
+# Before the first start, replace my-bucket, the two instance profiles (docs/storage.md has their policy) and
+# both ImageIds. Ray's default image has a driver too old for torch, which needs 580 or later. This prints the
+# current Deep Learning Base GPU AMI, whose release notes give its driver:
+#
+#   aws ssm get-parameter --region us-west-2 --query Parameter.Value --output text --name \
+#     /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-22.04/latest/ami-id
 cluster_name: drsweep
 auth_mode: token
 max_workers: 8
@@ -35,17 +40,19 @@ available_node_types:
     resources: {CPU: 4}  # the other four cores are the driver's and Ray's own
     node_config:
       InstanceType: m6i.2xlarge
+      ImageId: ami-REPLACE-ME
       IamInstanceProfile: {Name: drsweep-head}  # may start workers, pass them their role, and use the bucket
-      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3}}]
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 256, VolumeType: gp3}}]
   gpu:
     min_workers: 0
     max_workers: 8
     resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g5.2xlarge
+      ImageId: ami-REPLACE-ME
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Name: drsweep-worker}  # may use the bucket
-      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 250, VolumeType: gp3}}]
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 350, VolumeType: gp3}}]
 
 file_mounts:
   ~/drsweep: .

@@ -2,8 +2,10 @@
 #
 #   kubectl apply --filename cluster/kuberay.yaml
 #   kubectl port-forward service/drsweep-head-svc 8265
+#   export RAY_AUTH_TOKEN="$(kubectl get secret drsweep -o jsonpath='{.data.auth_token}' | base64 -d)"
 #
-# Before the first start, replace the image (built from cluster/Dockerfile), my-bucket and the role.
+# Before the first start, replace the image (built from cluster/Dockerfile), my-bucket and the role
+# (docs/storage.md has its policy). The GPU nodes need NVIDIA's driver 580 or later.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -42,10 +44,10 @@ spec:
         restartPolicy: Never
         containers:
           - name: ray-head
-            image: REGISTRY/drsweep:0.1.0
+            image: REGISTRY/drsweep:0.2.0
             envFrom: [{configMapRef: {name: drsweep}}]
             resources:
-              requests: {cpu: "6", memory: 24Gi}
+              requests: {cpu: "6", memory: 24Gi, ephemeral-storage: 60Gi}
               limits: {cpu: "6", memory: 24Gi}
             volumeMounts: [{name: cache, mountPath: /cache}]
         volumes: [{name: cache, emptyDir: {}}]
@@ -62,10 +64,10 @@ spec:
           tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
           containers:
             - name: ray-worker
-              image: REGISTRY/drsweep:0.1.0
+              image: REGISTRY/drsweep:0.2.0
               envFrom: [{configMapRef: {name: drsweep}}]
               resources:
-                requests: {cpu: "7", memory: 26Gi, nvidia.com/gpu: "1"}
+                requests: {cpu: "7", memory: 26Gi, nvidia.com/gpu: "1", ephemeral-storage: 60Gi}
                 limits: {cpu: "7", memory: 26Gi, nvidia.com/gpu: "1"}
               volumeMounts: [{name: cache, mountPath: /cache}]
           volumes: [{name: cache, emptyDir: {}}]

@@ -33,13 +33,13 @@ BUCKET = "drsweep"
 class S3Server:
     """What it stores stays in `folder`, so it can be stopped and started again."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, host: str = "127.0.0.1") -> None:
+        self._folder, self._host = folder, host
         master, volume, filer, s3, *grpc = _free_ports(8)
         self._ports = {"master": master, "volume": volume, "filer": filer, "s3": s3}
         self._grpc_ports = dict(zip(self._ports, grpc, strict=True))
         self.environment = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3}",
+            "AWS_ENDPOINT_URL": f"http://{host}:{s3}",
             "AWS_ACCESS_KEY_ID": "drsweep",
             "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
             "AWS_DEFAULT_REGION": "us-east-1",
@@ -56,7 +56,8 @@ class S3Server:
         }
         (self._folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
         command = [
-            *["weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"],
+            *["weed", "server", "-dir=.", f"-ip={self._host}", f"-ip.bind={self._host}"],
+            "-master.telemetry=false",
             *["-master.volumeSizeLimitMB=256", "-volume.max=200", "-s3", "-s3.port.iceberg=0"],
             *["-s3.config=s3.json", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"],
             *[f"-{part}.port={port}" for part, port in self._ports.items()],
@@ -90,7 +91,7 @@ class RayNodes:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._count = folder, 0
-        with private_start():
+        with private_start(folder / "home"):
             from ray.cluster_utils import Cluster
 
             self.cluster: Any = Cluster()
@@ -115,8 +116,8 @@ class RayNodes:
 
 
 @contextmanager
-def s3_server(folder: Path) -> Iterator[S3Server]:
-    server = S3Server(folder)
+def s3_server(folder: Path, host: str = "127.0.0.1") -> Iterator[S3Server]:
+    server = S3Server(folder, host)
     server.start()
     try:
         yield server

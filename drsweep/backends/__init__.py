@@ -11,7 +11,7 @@ def open_backend(address: str | None, progress: Progress) -> Backend:
     if address == INLINE:
         from drsweep.backends.inline import InlineBackend
 
-        return InlineBackend()
+        return InlineBackend(progress)
     from drsweep.backends.ray.backend import RayBackend
 
     return RayBackend(address, progress)

@@ -13,6 +13,7 @@ from drsweep.cli.deploy import export, predict
 from drsweep.cli.launch import launch
 from drsweep.cli.leaderboard import evaluate, leaderboard, report
 from drsweep.cli.prepare import prepare
+from drsweep.cli.process import as_a_process
 from drsweep.cli.setup import doctor, init
 from drsweep.cli.show import show
 from drsweep.cli.status import status, stop
@@ -55,8 +56,9 @@ def _top(
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # or Python ends by searching all of torch and Ray for garbage
-    try:
-        app(arguments, prog_name="drsweep")
-    except DrsweepError as error:
-        typer.echo(printable(str(error)), err=True)
-        sys.exit(error.exit_code)
+    with as_a_process():
+        try:
+            app(arguments, prog_name="drsweep")
+        except DrsweepError as error:
+            typer.echo(printable(str(error)), err=True)
+            sys.exit(error.exit_code)

@@ -28,6 +28,9 @@ def doctor(
     data: DataOption = None,
     store: StoreOption = None,
     address: AddressOption = None,
+    train: Annotated[
+        bool, typer.Option("--train", help="Also prove each device, by training every family on it.")
+    ] = False,
 ) -> None:
     """Check the store, the datasets, the cluster, its GPUs, versions and cache space.
 
@@ -35,7 +38,7 @@ def doctor(
     """
     from drsweep.commands.doctor import doctor
 
-    findings = doctor(data=data, store=store, address=address)
+    findings = doctor(data=data, store=store, address=address, train=train)
     for finding in findings:
         verdict = typer.style(f"{finding.verdict:8}", fg=_COLOURS[finding.verdict])
         typer.echo(f"{verdict} {finding.subject:12} {finding.text}")

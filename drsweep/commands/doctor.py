@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from typing import Literal
 
+import torch
+
 from drsweep.backends import INLINE, open_backend
-from drsweep.backends.base import Node
+from drsweep.backends.base import Backend, Node
 from drsweep.cache import cache_folder
 from drsweep.commands.context import Context, Place, context_of
 from drsweep.commands.dispatch import run_or_submit
@@ -19,6 +21,9 @@ from drsweep.errors import DrsweepError
 from drsweep.hub.sources.base import Setting
 from drsweep.hub.sources.places import NotFound, Places
 from drsweep.progress import Progress
+from drsweep.runs.devices import Gpu, examine_gpus, gpu_count
+from drsweep.runs.exercise import IMAGE_SIZE, Exercise, exercise, families
+from drsweep.runs.failures import crash
 from drsweep.store import Store
 
 _LIBRARIES = ("ray", "torch", "torchvision", "timm", "numpy", "opencv-python-headless", "albumentations")
@@ -34,8 +39,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Machine:
-    gpus: list[str]
-    has_nvidia_driver: bool
+    gpus: list[Gpu]
     cache: str
     free_cache: int | None
     """None if the cache cannot be written."""
@@ -43,7 +47,7 @@ class Machine:
 
 
 def doctor(
-    *, data: Place | None = None, store: Place | None = None, address: str | None = None
+    *, data: Place | None = None, store: Place | None = None, address: str | None = None, train: bool = False
 ) -> list[Finding]:
     """Check the store, the datasets, the cluster, its GPUs, versions and cache space.
 
@@ -51,16 +55,17 @@ def doctor(
         data: The folder or s3:// prefix that holds the datasets.
         store: The folder or s3:// prefix that holds results.
         address: A Ray cluster. By default this machine alone is checked.
+        train: Also train a small model of every family on each device, and compare it with the CPU's.
 
     Example:
         problems = [each for each in drsweep.doctor() if each.verdict == "problem"]
     """
     with TerminalProgress() as progress:
         context = context_of(store, data, address, progress)
-        return run_or_submit(_examine, context, {"submitter": versions()}) or []
+        return run_or_submit(_examine, context, {"submitter": versions(), "train": train}) or []
 
 
-def _examine(context: Context, submitter: dict[str, str]) -> list[Finding]:
+def _examine(context: Context, submitter: dict[str, str], train: bool) -> list[Finding]:
     """`submitter` holds the versions on the machine where the command was typed."""
     findings, machines = [_store(context.store), *_datasets(context.data)], {}
     try:
@@ -69,17 +74,20 @@ def _examine(context: Context, submitter: dict[str, str]) -> list[Finding]:
             findings += [Finding("ok", "cluster", f"Nodes: {len(answers)}.")] * bool(context.address)
             for node, answer in answers.items():
                 if isinstance(answer, Exception):
-                    cause = str(answer).strip().splitlines()[-1]
-                    findings.append(
-                        Finding("problem", node.name, f"{cause} Install drsweep's dependencies there.")
-                    )
+                    fix = "Install drsweep's dependencies there."
+                    findings.append(Finding("problem", node.name, f"{_last_line(answer)} {fix}"))
                 else:
                     findings += _hardware(node, answer)
-                    machines[node.name] = answer.versions
+                    machines[node.name] = answer
             backend.check_shared(context.store, context.data)
+            if train:
+                context.progress.note("Training a small model of every family. It takes a minute or two.")
+                gpus = [gpu for machine in machines.values() for gpu in machine.gpus]
+                findings += [*_train_alone(backend), *_train_in_parallel(backend, gpus)]
     except DrsweepError as error:
         findings.append(Finding("problem", "cluster", str(error)))
-    return [*findings, *_differences({"here": submitter} | machines)]
+    installed = {"here": submitter} | {name: machine.versions for name, machine in machines.items()}
+    return [*findings, *_differences(installed)]
 
 
 def versions() -> dict[str, str]:
@@ -92,14 +100,11 @@ def versions() -> dict[str, str]:
     return found
 
 
-def this_machine() -> Machine:
-    import torch
-
+def this_machine(node: Node) -> Machine:
     cache = cache_folder()
     existing = next(folder for folder in (cache, *cache.absolute().parents) if folder.exists())
     return Machine(
-        gpus=[torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())],
-        has_nvidia_driver=shutil.which("nvidia-smi") is not None,
+        gpus=_gpus_of(node),
         cache=str(cache),
         free_cache=shutil.disk_usage(existing).free
         if existing.is_dir() and os.access(existing, os.W_OK)
@@ -138,12 +143,13 @@ def _datasets(data: str | None) -> Iterator[Finding]:
 
 
 def _hardware(node: Node, machine: Machine) -> Iterator[Finding]:
-    if machine.has_nvidia_driver and not machine.gpus:
-        advice = (
-            "It has an NVIDIA driver, but torch sees no GPU. Install a torch built for that driver's CUDA."
-        )
-        yield Finding("problem", node.name, advice)
-    yield Finding("ok", node.name, f"Cores: {node.cpus:g}. GPUs: {', '.join(machine.gpus) or 'none'}.")
+    for gpu in machine.gpus:
+        if gpu.problem:
+            yield Finding(
+                "problem", node.name, f"GPU {gpu.id} ({gpu.description}) cannot be used. {gpu.problem}"
+            )
+    usable = [gpu.description for gpu in machine.gpus if not gpu.problem]
+    yield Finding("ok", node.name, f"Cores: {node.cpus:g}. GPUs: {'; '.join(usable) or 'none'}.")
     fix = "Set DRSWEEP_CACHE to a folder on a larger, writable disk."
     if machine.free_cache is None:
         yield Finding("problem", node.name, f"The cache {machine.cache} cannot be written. {fix}")
@@ -164,3 +170,67 @@ def _differences(by_machine: dict[str, dict[str, str]]) -> Iterator[Finding]:
             fix = "Install the same everywhere, with `pip install --constraint constraints.txt`."
             yield Finding("problem", "versions", f"{library}: {where}. {fix}")
     yield Finding("ok", "versions", f"{', '.join(agreed)}.")
+
+
+def _gpus_of(node: Node) -> list[Gpu]:
+    return examine_gpus(gpu_count() if node.gpus is None else node.gpus)
+
+
+def _train_alone(backend: Backend) -> Iterator[Finding]:
+    for node, answer in backend.on_each_node(_exercise_devices).items():
+        if isinstance(answer, Exception):
+            yield Finding("problem", node.name, f"Training ended with: {_last_line(answer)}")
+        else:
+            for device, results in answer.items():
+                yield from _training_findings(node.name, device, results)
+
+
+def _exercise_devices(node: Node) -> dict[str, list[Exercise]]:
+    """Every family on the CPU and on the first GPU of each model. The other GPUs train the first family."""
+    results, models = {"the CPU": exercise(torch.device("cpu"))}, set()
+    for index, gpu in enumerate(_gpus_of(node)):
+        if not gpu.problem:
+            with torch.cuda.device(index):
+                names = families()[:1] if gpu.description in models else None
+                results[f"GPU {gpu.id}"] = exercise(torch.device("cuda", index), names)
+            models.add(gpu.description)
+    return results
+
+
+def _train_in_parallel(backend: Backend, gpus: list[Gpu]) -> Iterator[Finding]:
+    use_gpu = len(gpus) >= 2 and not any(gpu.problem for gpu in gpus)
+    devices = "two GPUs" if use_gpu else "two cores"
+    try:
+        results = backend.on_two_workers(exercise, use_gpu)
+    except RuntimeError as error:
+        fix = "Check that the nodes reach each other on all ports, and set NCCL_DEBUG=INFO for more."
+        cause = crash(str(error), worker_died=True).reason or ""
+        yield Finding("problem", "DDP", f"On {devices}: {cause.splitlines()[0]} {fix}")
+        return
+    if results is None:
+        yield Finding("note", "DDP", f"Not tried, as {devices} are not free.")
+    else:
+        yield from _training_findings("DDP", devices, results)
+
+
+def _training_findings(subject: str, device: str, results: list[Exercise]) -> Iterator[Finding]:
+    for precision in dict.fromkeys(result.precision for result in results):
+        title = f"On {device} in {precision}"
+        tried = [result for result in results if result.precision == precision]
+        for result in tried:
+            if result.problem:
+                yield Finding("problem", subject, f"{title}, {result.family} fails. {result.problem}")
+        if passed := [result for result in tried if not result.problem]:
+            speeds = ", ".join(f"{result.family} {result.photos_per_second:,.0f}" for result in passed)
+            errors = [result.error for result in passed if result.error is not None]
+            agreement = (
+                f" Outputs and gradients are within {max(errors):.2%} of plain float32." if errors else ""
+            )
+            text = (
+                f"{title}, these train and resume. Photos a second at {IMAGE_SIZE} px: {speeds}.{agreement}"
+            )
+            yield Finding("ok", subject, text)
+
+
+def _last_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[-1]

@@ -30,11 +30,15 @@ class Resources:
     cpus: int = option(1, "Cores for each worker.", ge=1, le=1024)
     gpus: float | None = option(
         None,
-        "GPUs for each worker. A fraction packs runs on one. By default 1 if the cluster has any.",
+        "GPUs for each worker. A fraction packs runs on one. By default 1 if there are any, "
+        "and less for small models.",
         ge=0,
         le=1,
     )
     parallel: int | None = option(None, "The most runs at once. By default as many as fit.", ge=1)
+    hang_minutes: float = option(
+        30.0, "A run that takes no step for this long is ended, and tried again.", gt=0, le=100_000
+    )
 
     def __post_init__(self) -> None:
         if self.workers > 1 and self.gpus not in (None, 0, 1):

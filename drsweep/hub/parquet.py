@@ -24,8 +24,8 @@ def encode(rows: Sequence[Json]) -> bytes:
 
 def decode(content: bytes) -> pa.Table:
     try:
-        return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(
-            use_threads=False
-        )
+        # An Arrow thread that still holds `content` when Python exits aborts the process.
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True, pre_buffer=False)
+        return file.read(use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise Damaged("A Parquet file is damaged.") from error

@@ -1,6 +1,6 @@
 """What the driver sends to a worker, and what comes back."""
 
-import re
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +10,10 @@ from drsweep.store import Store
 
 Curve = Sequence[float | None]
 Report = Callable[[str, Curve], bool]
-"""From a run's id and its objective after each epoch so far, to whether it should go on."""
+"""From a run's id and its objective after each epoch so far, to whether it should go on.
+
+Within an epoch a run asks again with the same curve, to hear of a halt.
+"""
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,26 @@ class RunSpec:
 
 
 @dataclass(frozen=True)
+class Site:
+    """Where a worker runs."""
+
+    node: str
+    gpu: str | None = None
+    """As CUDA_VISIBLE_DEVICES names it."""
+    node_id: str = ""
+
+    def __str__(self) -> str:
+        return self.node if self.gpu is None else f"GPU {self.gpu} of {self.node}"
+
+
+@dataclass(frozen=True)
 class Outcome:
     kind: Literal["finished", "stopped", "diverged", "infeasible", "failed", "lost"]
-    """`lost` is a worker or node that went away, which is worth another try."""
+    """`lost` is a worker that died, hung or had a faulty GPU, which is worth another try."""
     reason: str | None = None
+    site: Site | None = None
+    suspect: Literal["gpu", "node"] | None = None
+    """What may be at fault, other than the run's own config and code."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +65,11 @@ class Allocation:
     cpus: int
     gpus: float
     parallel: int
+    hang_seconds: float = 1800
+    """A worker that gives no sign of life for this long has hung."""
 
 
-_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "MemoryError", "low on memory", "bad_alloc")
-
-
-def crash(traceback: str, worker_died: bool) -> Outcome:
-    if any(sign in traceback for sign in _OUT_OF_MEMORY):
-        advice = "Set a smaller base.micro_batch or image_size, or run fewer at once with resources.parallel."
-        return Outcome("failed", f"Out of memory. {advice}\n{traceback}")
-    raised = re.findall(r"^(?:\w+\.)*(\w*(?:Error|Exception|Key)\b.*)", traceback, re.MULTILINE)
-    died = "Its worker died. One cause is a system that has no memory left."
-    cause = raised[-1] if raised else died if worker_died else traceback.strip().splitlines()[-1]
-    return Outcome("lost" if worker_died else "failed", f"{cause}\n{traceback}")
+def gpu_id(index: int) -> str:
+    """The name in CUDA_VISIBLE_DEVICES of the GPU that torch calls `index`."""
+    visible = [each.strip() for each in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if each]
+    return visible[index] if index < len(visible) else str(index)

@@ -20,12 +20,15 @@ from drsweep.store.sweeps import SweepState, Trial
 
 MAX_LOSSES = 3
 """A run whose workers go away this often, without gaining an epoch in between, has failed."""
+MAX_FAILURES_IN_A_ROW = 3
+"""The launch stops when this many trials in a row have failed on one node, for causes that may be its own."""
 
 
 @dataclass
 class _Running:
     spec: RunSpec
     curve: Curve = ()
+    has_reported: bool = False
 
 
 class Coordinator:
@@ -44,6 +47,9 @@ class Coordinator:
         self._running: dict[str, _Running] = {}
         self._losses: Counter[tuple[str, int]] = Counter()  # by run and the epoch that it had reached
         self._furthest: Counter[str] = Counter()
+        self._failures_in_a_row: Counter[tuple[str, str]] = Counter()  # by node
+        # These are tried first. If they counted, trials that always fail would stop every launch.
+        self._failed_before = {trial.number for trial in choice.trials if trial.status == "failed"}
         self._started = self._state_saved = time.monotonic()
         self._first_epoch: float | None = None
         self._trials_trained = 0
@@ -76,13 +82,13 @@ class Coordinator:
             self._scheduler.put_back(spec)
         return spec is not None
 
-    def is_idle(self) -> bool:
-        return not self._running
+    def running_count(self) -> int:
+        return len(self._running)
 
     def is_training(self) -> bool:
-        """Whether some run has an epoch that is worth saving."""
+        """Whether some run has taken steps that are worth saving."""
         with self._lock:
-            return any(state.curve for state in self._running.values())
+            return any(state.has_reported for state in self._running.values())
 
     def next_run(self) -> RunSpec | None:
         with self._lock:
@@ -97,25 +103,32 @@ class Coordinator:
         with self._lock:
             if run not in self._running:
                 return False
-            self._first_epoch = self._first_epoch or time.monotonic()
-            self._running[run].curve = curve
-            self._furthest[run] = max(self._furthest[run], len(curve))
-            self._scheduler.record_curve(run, curve)
+            state = self._running[run]
+            state.has_reported = True
+            if len(curve) != len(state.curve):  # or else the run is in the middle of an epoch
+                self._first_epoch = self._first_epoch or time.monotonic()
+                state.curve = curve
+                self._furthest[run] = max(self._furthest[run], len(curve))
+                self._scheduler.record_curve(run, curve)
             self._save_state_now_and_then()
             return self._scheduler.is_needed(run) and not self.halt.reason
 
-    def on_end(self, run: str, outcome: Outcome) -> None:
+    def on_end(self, run: str, outcome: Outcome) -> bool:
+        """Record how a run ended, and return whether it will be tried again."""
         with self._lock:
             spec = self._running.pop(run).spec
             if outcome.kind == "lost":
                 self._losses[run, self._furthest[run]] += 1
                 if self.halt.reason or self._losses[run, self._furthest[run]] < MAX_LOSSES:
+                    cause = f" {_first_line(outcome.reason)}" if outcome.site else ""
                     self._progress.note(
-                        f"{spec.title} lost its worker, and goes on from its last checkpoint."
+                        f"{spec.title} lost its worker, and goes on from its last checkpoint.{cause}"
                     )
                     self._scheduler.put_back(spec)
-                    return
+                    return True
+            self._judge_node(run, outcome)
             self._scheduler.record_outcome(spec, outcome)
+            return False
 
     def save_state(self, ended: bool = False) -> None:
         with self._lock:
@@ -150,6 +163,25 @@ class Coordinator:
         title, objective = str(self.revision), space.objectives[0]
         leader = (best.number, best.scores[objective]) if best else None
         self._progress.sweep(SweepStatus(title, objective, ended, planned, running, leader, left))
+
+    def _judge_node(self, run: str, outcome: Outcome) -> None:
+        """Halt if the node keeps failing. It fails faster than others train, and would use up the sweep."""
+        if outcome.site is None:
+            return
+        node = (outcome.site.node, outcome.site.node_id)
+        if outcome.kind in ("finished", "stopped"):
+            del self._failures_in_a_row[node]
+        elif (
+            outcome.suspect
+            and {trial.number for trial in self._scheduler.trials_of(run)} - self._failed_before
+        ):
+            self._failures_in_a_row[node] += 1
+            if self._failures_in_a_row[node] >= MAX_FAILURES_IN_A_ROW:
+                self.halt.request(
+                    f"{MAX_FAILURES_IN_A_ROW} failed trials in a row on the node {outcome.site.node}",
+                    f"The last: {_first_line(outcome.reason)}\nCheck the node with `drsweep doctor --train`, "
+                    "repair or remove it, and launch again to go on.",
+                )
 
     def _last_phase(self) -> str:
         if self.halt.reason or any(trial.status == "running" for trial in self.trials):
@@ -203,5 +235,9 @@ class Coordinator:
         elif trial.status == "pruned":
             detail = f" after epoch {len(trial.curve)}"
         else:
-            detail = f": {(trial.reason or '').partition(chr(10))[0]}"
+            detail = f": {_first_line(trial.reason)}"
         self._progress.note(f"Trial {trial.number} {trial.status}{detail}")
+
+
+def _first_line(reason: str | None) -> str:
+    return (reason or "").partition("\n")[0]

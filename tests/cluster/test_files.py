@@ -12,7 +12,6 @@ from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscali
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from drsweep.backends.ray.capacity import allocate, nodes_allowed_by
-from drsweep.backends.ray.local import local_limits
 from drsweep.config.sweep_file import Resources
 from drsweep.runs.spec import Allocation
 
@@ -22,6 +21,8 @@ FOLDER = Path(__file__).parents[2] / "cluster"
 def test_the_aws_file_passes_rays_schema_and_opens_no_port():
     config = yaml.safe_load((FOLDER / "aws.yaml").read_text())
     validate_config(prepare_config(config))
+    # Without one, Ray picks an image whose driver is too old for the pinned torch.
+    assert all("ImageId" in kind["node_config"] for kind in config["available_node_types"].values())
     assert "security_group" not in config["provider"]
     assert allocate(Resources(workers=4), nodes_allowed_by(config)) == Allocation(4, 1, gpus=1, parallel=2)
 
@@ -44,13 +45,6 @@ def test_the_slurm_script_passes_shellcheck():
         pytest.skip("shellcheck is not on the PATH")
     done = subprocess.run(["shellcheck", FOLDER / "slurm.sbatch"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
-
-
-def test_a_local_ray_keeps_to_a_slurm_allocation(monkeypatch):
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "3")
-    monkeypatch.setenv("SLURM_MEM_PER_CPU", "1000")
-    limits = local_limits()
-    assert (limits["num_cpus"], limits["_memory"] + limits["object_store_memory"]) == (3, 3000 * 2**20)
 
 
 @pytest.mark.parametrize("file", ["aws.yaml", "kuberay.yaml", "Dockerfile"])

@@ -10,7 +10,8 @@ from drsweep.errors import InputError
 from drsweep.plugins.loading import PLUGINS
 from drsweep.results.leaderboard.build import build_leaderboard
 from drsweep.runs import worker
-from drsweep.runs.spec import Allocation, Outcome, crash
+from drsweep.runs.failures import crash
+from drsweep.runs.spec import Allocation, Outcome
 from drsweep.store.predictions import read_predictions
 from drsweep.store.runs import attempt_files, find_run
 from drsweep.store.sweeps import find_revision

@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 import psutil
 import ray
 
+from drsweep.backends.ray.nodes import live_nodes
 from drsweep.config.yaml_file import parse_yaml
 from drsweep.errors import InputError
 from drsweep.options import Json
-from drsweep.runs.spec import Allocation
+from drsweep.runs.spec import Allocation, Site
 
 if TYPE_CHECKING:
     from drsweep.config.sweep_file import Resources
@@ -28,9 +31,10 @@ class NodeGroup:
     gpus: float
 
 
-def present_nodes() -> list[NodeGroup]:
-    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [NodeGroup(1, node.get("CPU", 0), node.get("GPU", 0)) for node in resources]
+def present_nodes(unusable: Iterable[Site] = ()) -> list[NodeGroup]:
+    """The nodes that are there now, less these GPUs."""
+    lost = Counter(site.node_id for site in unusable)
+    return [NodeGroup(1, node.cpus, (node.gpus or 0) - lost[node.id]) for node in live_nodes()]
 
 
 def possible_nodes() -> list[NodeGroup]:
@@ -52,12 +56,19 @@ def nodes_allowed_by(config: Json) -> list[NodeGroup]:
     return nodes
 
 
-def allocate(wanted: "Resources", nodes: list[NodeGroup], shrink: bool = False) -> Allocation:
+def allocate(
+    wanted: "Resources",
+    nodes: list[NodeGroup],
+    shrink: bool = False,
+    runs_per_gpu: Callable[[], int] = lambda: 1,
+) -> Allocation:
     """With `shrink`, a run takes the workers that there are instead of being refused."""
     total_cpus, total_gpus = (sum(n.count * n.cpus for n in nodes), sum(n.count * n.gpus for n in nodes))
     gpus = min(total_gpus, 1) if wanted.gpus is None else wanted.gpus
     if shrink:
         wanted, gpus = replace(wanted, cpus=1), gpus if total_gpus else 0
+    if wanted.gpus is None and gpus and wanted.workers == 1:
+        gpus = _default_share(wanted, nodes, runs_per_gpu)
     room = workers_that_fit(nodes, wanted.cpus, gpus)
     workers = max(1, min(wanted.workers, room)) if shrink else wanted.workers
     if workers > room:
@@ -68,16 +79,30 @@ def allocate(wanted: "Resources", nodes: list[NodeGroup], shrink: bool = False) 
             f"{f'workers={room}' if room else 'gpus=0' if gpus and not total_gpus else 'cpus=1'}, "
             "or give the --address of a larger cluster."
         )
-    return Allocation(workers, wanted.cpus, gpus, min(room // workers, wanted.parallel or room))
+    parallel = min(room // workers, wanted.parallel or room)
+    return Allocation(workers, wanted.cpus, gpus, parallel, wanted.hang_minutes * 60)
+
+
+def _default_share(wanted: "Resources", nodes: list[NodeGroup], runs_per_gpu: Callable[[], int]) -> float:
+    """Ray fills one GPU before it uses the next, so runs share only as far as they can fill them all."""
+    with_gpus = [node for node in nodes if node.gpus]
+    filled = min(int(node.cpus // wanted.cpus // node.gpus) for node in with_gpus)
+    if wanted.parallel:
+        filled = min(filled, int(wanted.parallel // sum(node.count * node.gpus for node in with_gpus)))
+    sharing = min(filled, runs_per_gpu()) if filled > 1 else 1
+    return math.floor(100 / sharing) / 100
 
 
 def workers_that_fit(nodes: list[NodeGroup], cpus: int, gpus: float) -> int:
     def on_one(node: NodeGroup) -> int:
-        # A fraction never spans two GPUs.
-        by_gpus = int(node.gpus) * math.floor(round(1 / gpus, 6)) if gpus else math.inf
-        return int(min(node.cpus // cpus, by_gpus))
+        return int(min(node.cpus // cpus, gpu_slots([replace(node, count=1)], gpus) if gpus else math.inf))
 
     return sum(node.count * on_one(node) for node in nodes)
+
+
+def gpu_slots(nodes: list[NodeGroup], share: float) -> int:
+    """How many such shares of a GPU there are. A share never spans two GPUs."""
+    return sum(node.count * int(node.gpus) for node in nodes) * math.floor(round(1 / share, 6))
 
 
 _HEAD = "node:__internal_head__"

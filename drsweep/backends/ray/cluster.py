@@ -4,13 +4,16 @@ Ray is imported inside the functions: a local one must be prepared first, and ma
 """
 
 import logging
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from drsweep.backends.ray.local import local_limits, private_start, token_hint
+from drsweep.backends.ray import local
+from drsweep.backends.ray.reaper import Reaper, shielded_from_signals
 from drsweep.errors import InputError
 from drsweep.progress import Progress
 
@@ -34,12 +37,16 @@ def connect(address: str | None, progress: Progress) -> Iterator[None]:
         return
     # Ray prints each worker's death to standard output, whatever `log_to_driver` says. drsweep reports those.
     ray._private.worker.print_to_stdstream = lambda data, ignore_prefix: None
+    # Under `uv run`, Ray would pack the working folder, photos included, and start its workers through uv.
+    ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     with ExitStack() as on_exit:
-        try:
-            progress.note(_start(on_exit) if address in (None, "", "local") else _join(str(address)))
-            yield
-        finally:
-            ray.shutdown()
+        with _keeping_sigterm_handler():
+            if address in (None, "", "local"):
+                _start(on_exit, progress)
+            else:
+                on_exit.callback(ray.shutdown)
+                progress.note(_join(str(address)))
+        yield
 
 
 def log_to_dashboard() -> None:
@@ -62,26 +69,82 @@ def this_node_resource() -> str:
     return f"node:{ray.util.get_node_ip_address()}"
 
 
-def _start(on_exit: ExitStack) -> str:
-    import psutil
+@contextmanager
+def _keeping_sigterm_handler() -> Iterator[None]:
+    """`ray.init` sets a handler of its own."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _start(on_exit: ExitStack, progress: Progress) -> None:
     import ray
 
-    from drsweep.backends.ray.reaper import watching
-
-    runtime_env = {"env_vars": {**_WORKER_SETTINGS, "HOME": str(Path.home())}}
-    others = set(psutil.Process().children(recursive=True))
-    with private_start():
-        context = ray.init(
+    scratch = local.new_scratch_folder()
+    reaper = Reaper(scratch)
+    on_exit.callback(_stop, reaper)
+    runtime_env = {"env_vars": {**_WORKER_SETTINGS, "HOME": str(Path.home())}}  # for ~/.aws and the caches
+    with (
+        reaper.adopting(),
+        shielded_from_signals(),
+        local.private_start(scratch / "home"),
+        local.environment({"TMPDIR": str(scratch)}),
+        _not_waiting_for_the_dashboard(),
+    ):
+        ray.init(
             address="local",
             dashboard_host="127.0.0.1",
             runtime_env=runtime_env,
+            _temp_dir=local.ray_folder(scratch),
             # Workers that Ray starts in advance lack the runtime_env, so it would never use them.
             _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
-            **local_limits(),
+            **local.local_limits(),
             **_QUIET,
         )
-    on_exit.enter_context(watching(set(psutil.Process().children(recursive=True)) - others))
-    return f"Ray dashboard: http://{context.dashboard_url} (its token is in {token_hint()})"
+    ending = threading.Event()
+    herald = threading.Thread(target=_announce_dashboard, args=(progress, ending), daemon=True)
+    herald.start()
+    on_exit.callback(herald.join)
+    on_exit.callback(ending.set)
+
+
+def _stop(reaper: Reaper) -> None:
+    """Disconnect, and have the processes killed. Ray would give each a second to end by itself."""
+    import ray
+
+    node, ray._private.worker._global_node = ray._private.worker._global_node, None
+    try:
+        ray.shutdown()
+    finally:
+        reaper.close()
+        if node:
+            node.kill_all_processes(check_alive=False, wait=True)  # it collects their exit codes
+
+
+@contextmanager
+def _not_waiting_for_the_dashboard() -> Iterator[None]:
+    """It takes seconds to start, and training does not need it. Ray takes it for failed, and lets it run."""
+    from ray._private import ray_constants, services
+
+    seconds, ray_constants.RAY_DASHBOARD_STARTUP_TIMEOUT_S = ray_constants.RAY_DASHBOARD_STARTUP_TIMEOUT_S, 0
+    services.logger.disabled = True
+    try:
+        yield
+    finally:
+        ray_constants.RAY_DASHBOARD_STARTUP_TIMEOUT_S, services.logger.disabled = seconds, False
+
+
+def _announce_dashboard(progress: Progress, ending: threading.Event) -> None:
+    from ray._private.ray_constants import DASHBOARD_ADDRESS, KV_NAMESPACE_DASHBOARD
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    while not ending.wait(0.2):
+        if address := _internal_kv_get(DASHBOARD_ADDRESS, namespace=KV_NAMESPACE_DASHBOARD):
+            progress.note(f"Ray dashboard: http://{address.decode()} (its token is in {local.token_hint()})")
+            return
 
 
 def _join(address: str) -> str:
@@ -90,6 +153,7 @@ def _join(address: str) -> str:
 
     if "://" in address:
         raise InputError(f"--address {address}: use auto, HOST:PORT, or the dashboard's http:// address.")
+    local.bypass_proxy_for_loopback()
     try:
         context = ray.init(address=address, runtime_env={"env_vars": _WORKER_SETTINGS}, **_QUIET)
     except (OSError, RayError, RuntimeError, ValueError) as error:

@@ -1,24 +1,42 @@
-"""Starting a Ray on this machine that listens on loopback alone and calls nobody."""
+"""Starting a Ray that calls nobody, keeps to this process's limits, and leaves nothing behind."""
 
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from drsweep.backends.limits import usable_cores, usable_memory
 from drsweep.errors import InputError
+
+_LONGEST_FOLDER = 32  # Ray adds up to 71 bytes for a socket, whose path may have 103 on macOS
+_SMALLEST_OBJECT_STORE = 80 * 2**20  # Ray refuses less than 75 MiB
+_LARGEST_OBJECT_STORE = 2 * 2**30  # and, on macOS, more than this. Photos do not pass through it.
 
 
 @contextmanager
-def private_start() -> Iterator[None]:
-    """Ray processes that are started inside this block stay on this machine and ask for a token.
+def private_start(home: Path) -> Iterator[None]:
+    """Ray processes that are started inside this block stay on this machine and ask for a token."""
+    # It works on Linux too. Without it, 127.0.0.1 becomes the routable address.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    with quiet_start(home):
+        from ray._private import ray_constants
 
-    Their workers must be given the real HOME back, to find ~/.aws and the weights cache.
+        ray_constants.ENABLE_RAY_CLUSTER = False  # read at import, which a notebook may have done already
+        yield
+
+
+@contextmanager
+def quiet_start(home: Path) -> Iterator[None]:
+    """Ray processes that are started inside this block call no outside address, and ask for a token.
+
+    The dashboard asks three clouds' metadata services where it is, unless it finds a certain file in its
+    home. It looks some time after it starts, so the folder `home` has to outlive it.
     """
     os.environ.update(
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on Linux too; or 127.0.0.1 becomes the routable address
         RAY_USAGE_STATS_ENABLED="0",
         RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",  # one report is posted even with statistics off
         RAY_AUTH_MODE="token",
@@ -26,30 +44,56 @@ def private_start() -> Iterator[None]:
     os.environ.setdefault("RAY_worker_niceness", "0")
     if "RAY_AUTH_TOKEN" not in os.environ:
         os.environ["RAY_AUTH_TOKEN_PATH"] = str(_ensure_token())
-    from ray._private import ray_constants
-
-    ray_constants.ENABLE_RAY_CLUSTER = False  # read at import, which a notebook may have done already
-
-    # The dashboard asks three clouds' metadata services where it is, unless it finds this file. It looks
-    # some time after it starts, so the folder has to outlive this block.
-    home = _private_home()
-    with _environment({"HOME": str(home)}):
+    bypass_proxy_for_loopback()
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    with environment({"HOME": str(home)}):
         yield
 
 
+def bypass_proxy_for_loopback() -> None:
+    """Or Ray's metrics, and the token for a forwarded dashboard, would go to the user's proxy."""
+    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    for name in ("no_proxy", "no_grpc_proxy"):
+        if (hosts := os.environ.get(name, listed)) != "*":
+            os.environ[name] = ",".join(
+                dict.fromkeys(filter(None, [*hosts.split(","), "127.0.0.1", "localhost"]))
+            )
+
+
+def new_scratch_folder() -> Path:
+    """A private folder whose path is short enough for Ray's sockets."""
+    for parent in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
+        if len(os.fsencode(parent)) + len("/drsweep-12345678") <= _LONGEST_FOLDER:
+            with suppress(OSError):
+                return Path(tempfile.mkdtemp(prefix="drsweep-", dir=parent))
+    raise InputError(
+        "Ray needs a folder for its sockets. Set TMPDIR to a writable one of at most 15 characters."
+    )
+
+
+def ray_folder(scratch: Path) -> str:
+    """Where Ray keeps its logs and sockets. Only under RAY_TMPDIR do they outlast it."""
+    chosen = os.environ.get("RAY_TMPDIR")
+    folder = Path(chosen, "ray").absolute() if chosen else scratch
+    if len(os.fsencode(folder)) > _LONGEST_FOLDER:
+        raise InputError(
+            f"RAY_TMPDIR: {chosen} is too long for Ray's sockets. Unset it, or name a folder of at most "
+            f"{_LONGEST_FOLDER - len('/ray')} characters."
+        )
+    return str(folder)
+
+
 def local_limits() -> dict[str, Any]:
-    """Arguments of `ray.init` that keep to a Slurm allocation. Ray alone would take the whole node."""
-    limits = {}
-    cores = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
-    if cores:
-        limits["num_cpus"] = int(cores)
-    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or int(
-        os.environ.get("SLURM_MEM_PER_CPU", 0)
-    ) * int(cores or 0)
-    if megabytes:
-        limits["object_store_memory"] = megabytes * 2**20 // 10
-        limits["_memory"] = megabytes * 2**20 - limits["object_store_memory"]
-    return limits
+    """The arguments of `ray.init` that keep it to this process's limits. Ray alone would take the machine."""
+    memory, shared = usable_memory(), Path("/dev/shm")
+    room = shutil.disk_usage(shared).free // 2 if shared.is_dir() else _LARGEST_OBJECT_STORE
+    objects = max(_SMALLEST_OBJECT_STORE, min(memory // 10, room, _LARGEST_OBJECT_STORE))
+    return {
+        "num_cpus": usable_cores(),
+        "object_store_memory": objects,
+        "_memory": max(memory - objects, objects),
+    }
 
 
 def token_hint() -> str:
@@ -69,19 +113,9 @@ def _ensure_token() -> Path:
     return path
 
 
-_homes: list[tempfile.TemporaryDirectory[str]] = []  # removed when the process ends
-
-
-def _private_home() -> Path:
-    if not _homes:
-        _homes.append(tempfile.TemporaryDirectory(prefix="drsweep-home-"))
-    home = Path(_homes[0].name)
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    return home
-
-
 @contextmanager
-def _environment(changes: Mapping[str, str]) -> Iterator[None]:
+def environment(changes: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables inside the block."""
     before = {name: os.environ.get(name) for name in changes}
     os.environ.update(changes)
     try:

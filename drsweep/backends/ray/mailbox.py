@@ -1,4 +1,4 @@
-"""Between epochs a run tells the driver its scores, and learns whether to go on.
+"""Now and then a run tells the driver its scores, and learns whether to go on.
 
 Runs stop by this agreement, never from outside: so they save their checkpoint first, a Tune actor
 stays fit for reuse, and Train gives its workers back, which it does not when a scheduler kills its trial.
@@ -73,13 +73,18 @@ def serve(decide: Report, on_error: Callable[[Exception], None], every_epoch: bo
 class _Asker:
     mailbox: Any
     seconds_between: float
-    last_run: str | None = None
+    last_call: tuple[str, int] = ("", 0)
     next_question: float = 0.0
 
     def __call__(self, run: str, curve: Curve) -> bool:
-        if run == self.last_run and time.monotonic() < self.next_question:
-            return True
-        self.last_run, self.next_question = run, time.monotonic() + self.seconds_between
+        """Within an epoch, the run itself spaces its questions out."""
+        (last_run, last_epoch), self.last_call = self.last_call, (run, len(curve))
+        if run != last_run:
+            self.next_question, last_epoch = 0.0, 0
+        if len(curve) != last_epoch:
+            if time.monotonic() < self.next_question:
+                return True
+            self.next_question = time.monotonic() + self.seconds_between
         try:
             return bool(ray.get(self.mailbox.ask.remote(run, curve)))
         except RayActorError:

@@ -13,23 +13,40 @@ from drsweep.errors import InputError
 from drsweep.store import Store, StoreError, open_store
 
 
-def on_each_node(task: Callable[[], T]) -> dict[Node, T | Exception]:
-    remote: Any = ray.remote(num_cpus=0, max_calls=1)(lambda: task())
+def on_each_node(
+    task: Callable[[Node], T], timeout: float = 300, only_with_gpus: bool = False
+) -> dict[Node, T | Exception]:
+    """Run a task on every node, in a process of its own that sees all of the node's GPUs."""
+    remote: Any = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(lambda node: task(node))
     asked = {
-        # Nodes on one machine share a name.
-        Node(f"{node['NodeName']} {node['NodeID'][:6]}", node["Resources"].get("CPU", 0)): remote.options(
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        ).remote()
-        for node in ray.nodes()
-        if node["Alive"]
+        node: remote.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)).remote(
+            node
+        )
+        for node in live_nodes()
+        if node.gpus or not only_with_gpus
     }
+    ray.wait(list(asked.values()), num_returns=len(asked), timeout=timeout)
     answers: dict[Node, T | Exception] = {}
     for node, answer in asked.items():
         try:
-            answers[node] = ray.get(answer, timeout=180)
+            answers[node] = ray.get(answer, timeout=0.5)
         except (RayError, TimeoutError) as error:
+            ray.cancel(answer, force=True)
             answers[node] = error
     return answers
+
+
+def live_nodes() -> list[Node]:
+    return [
+        Node(
+            f"{node['NodeManagerHostname']} {node['NodeID'][:6]}",  # nodes on one machine share its name
+            node["Resources"].get("CPU", 0),
+            int(node["Resources"].get("GPU", 0)),
+            node["NodeID"],
+        )
+        for node in ray.nodes()
+        if node["Alive"]
+    ]
 
 
 def check_shared(store: Store, data: str | None, future_worker: dict[str, float] | None = None) -> None:

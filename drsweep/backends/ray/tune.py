@@ -1,22 +1,33 @@
 """Training a coordinator's runs on Ray Tune, with one Tune trial for each."""
 
 import logging
+import math
 import os
 import pickle
 import tempfile
 import time
 import traceback
 import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import ray
 from ray import tune
+from ray.core.generated.gcs_pb2 import PlacementGroupTableData  # type: ignore[attr-defined]
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
+from ray.util.placement_group import PlacementGroup, remove_placement_group
 
+from drsweep.backends.ray.capacity import gpu_slots, usable_nodes
 from drsweep.backends.ray.cluster import log_to_dashboard, this_node_resource
+from drsweep.backends.ray.gpus import Quarantine
 from drsweep.backends.ray.mailbox import serve
-from drsweep.runs.spec import Allocation, Outcome, Report, RunSpec, crash
+from drsweep.backends.ray.watch import post_mortem, this_site, watched
+from drsweep.runs.failures import crash
+from drsweep.runs.spec import Allocation, Outcome, Report, RunSpec, Site
 
 if TYPE_CHECKING:  # it imports torch, which an actor that only drives Ray Train has no use for
     from drsweep.scheduling.coordinator import Coordinator
@@ -30,7 +41,7 @@ _TUNE_SETTINGS = {
 }
 
 
-def run_on_tune(coordinator: "Coordinator", allocation: Allocation) -> None:
+def run_on_tune(coordinator: "Coordinator", allocation: Allocation, unusable: list[Site]) -> None:
     os.environ.update(_TUNE_SETTINGS)
     for name in ("ray.tune", "ray.air", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -39,8 +50,10 @@ def run_on_tune(coordinator: "Coordinator", allocation: Allocation) -> None:
     else:
         # Tune refuses an empty bundle, and any CPU taken here would be missing from Train's workers.
         bundle = {this_node_resource(): 0.001}
-    bridge = _Bridge(coordinator)
+    bridge = _Bridge(coordinator, allocation, unusable)
     with (
+        closing(bridge.quarantine),
+        _freeing_placement_groups(),
         serve(coordinator.on_epoch, bridge.errors.append, every_epoch=coordinator.prunes) as report,
         tempfile.TemporaryDirectory(prefix="drsweep-tune-") as scratch,
         warnings.catch_warnings(action="ignore"),
@@ -74,6 +87,28 @@ def run_on_tune(coordinator: "Coordinator", allocation: Allocation) -> None:
             return
 
 
+@contextmanager
+def _freeing_placement_groups() -> Iterator[None]:
+    """Tune and Train leave those of a killed trial behind, which would starve later work."""
+
+    def of_this_job() -> set[bytes]:
+        job = ray.get_runtime_context().get_job_id()
+        table = ray._private.state.state._connect_and_get_accessor().get_placement_group_table()
+        groups = map(PlacementGroupTableData.FromString, table)
+        return {
+            group.placement_group_id
+            for group in groups
+            if group.creator_job_id.hex() == job and group.state != PlacementGroupTableData.REMOVED
+        }
+
+    before = of_this_job()
+    try:
+        yield
+    finally:
+        for group in of_this_job() - before:
+            remove_placement_group(PlacementGroup(ray.PlacementGroupID(group)))
+
+
 class TrainingRuns(tune.Trainable):
     """An actor that trains run after run, and so imports torch only once."""
 
@@ -85,20 +120,32 @@ class TrainingRuns(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        train = self._train_alone if self._allocation.workers == 1 else self._train_on_workers
+        return {"done": True, "outcome": train(self.config["spec"])}
+
+    def _train_alone(self, spec: RunSpec) -> Outcome:
+        gpu_index, site = 0 if self._allocation.gpus else None, None
         try:
-            if self._allocation.workers == 1:
-                from drsweep.runs.worker import train_alone as train
-            else:
-                from drsweep.backends.ray.train import train_on_workers as train
-            outcome = train(self.config["spec"], self._allocation, self._report)
+            site = this_site(gpu_index)
+            with watched(spec.run, self._allocation, gpu_index):
+                from drsweep.runs.worker import train_alone
+
+                return replace(train_alone(spec, self._allocation, self._report), site=site)
         except Exception:
             # This ends the actor, on purpose: after a CUDA error, every later run in it would fail.
-            raise RunCrashed(traceback.format_exc()) from None
-        return {"done": True, "outcome": outcome}
+            raise RunCrashed(crash(traceback.format_exc(), worker_died=False, site=site)) from None
+
+    def _train_on_workers(self, spec: RunSpec) -> Outcome:
+        from drsweep.backends.ray.train import train_on_workers
+
+        try:
+            return train_on_workers(spec, self._allocation, self._report)
+        except RuntimeError as error:
+            return post_mortem(spec.run, str(error), self._allocation.workers)
 
 
 class RunCrashed(Exception):
-    """The run raised an error, whose traceback this holds. Any other error means a lost worker."""
+    """The run raised an error, and its argument is the outcome. Any other error means a lost worker."""
 
 
 class _GraceIsOver(Exception):
@@ -108,9 +155,29 @@ class _GraceIsOver(Exception):
 class _Bridge:
     """Tune copies and pickles its searcher and callbacks. Through this, they still share one coordinator."""
 
-    def __init__(self, coordinator: "Coordinator") -> None:
-        self.coordinator = coordinator
+    def __init__(self, coordinator: "Coordinator", allocation: Allocation, unusable: list[Site]) -> None:
+        self.coordinator, self.allocation = coordinator, allocation
         self.errors: list[Exception] = []
+        self.quarantine = Quarantine()
+        for site in unusable:
+            self.quarantine.hold(site, 1)
+        self._gpu_slots = gpu_slots(usable_nodes(), allocation.gpus) if allocation.gpus else 0
+
+    def runs_that_fit(self, less_workers: int = 0) -> int:
+        """How many runs have room beside the GPUs in quarantine."""
+        share = self.allocation.gpus
+        if not share:
+            return self.allocation.parallel
+        slots = self._gpu_slots - less_workers - math.floor(round(self.quarantine.held_share() / share, 6))
+        return slots // self.allocation.workers
+
+    def end(self, spec: RunSpec, outcome: Outcome) -> None:
+        is_retried = self.coordinator.on_end(spec.run, outcome)
+        if outcome.suspect == "gpu" and outcome.site:
+            if not is_retried:
+                self.quarantine.acquit(spec.run)
+            elif self.runs_that_fit(less_workers=1) > 0:
+                self.quarantine.hold(outcome.site, self.allocation.gpus, spec.run)
 
     def __deepcopy__(self, _memo: object) -> Self:
         return self
@@ -125,10 +192,12 @@ class _Proposer(Searcher):
         self._bridge = bridge
 
     def suggest(self, trial_id: str) -> Any:
-        coordinator = self._bridge.coordinator
+        bridge, coordinator = self._bridge, self._bridge.coordinator
+        if bridge.quarantine.is_settling or coordinator.running_count() >= max(1, bridge.runs_that_fit()):
+            return None
         if spec := coordinator.next_run():
             return {"spec": spec}
-        return Searcher.FINISHED if coordinator.is_idle() else None
+        return Searcher.FINISHED if coordinator.running_count() == 0 else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Listener` hears of it, with the error."""
@@ -162,10 +231,14 @@ class _Listener(tune.Callback):
         pickled, text = trial.pickled_error_file, Path(str(trial.error_file)).read_text()
         error = pickle.loads(Path(pickled).read_bytes()) if pickled else text
         cause = getattr(error, "cause", error)
-        self._end(trial.config["spec"], crash(str(cause), worker_died=not isinstance(cause, RunCrashed)))
+        spec, workers = trial.config["spec"], self._bridge.allocation.workers
+        self._end(
+            spec,
+            cause.args[0] if isinstance(cause, RunCrashed) else post_mortem(spec.run, str(cause), workers),
+        )
 
     def _end(self, spec: RunSpec, outcome: Outcome) -> None:
         try:
-            self._bridge.coordinator.on_end(spec.run, outcome)
+            self._bridge.end(spec, outcome)
         except Exception as error:  # Tune would take it for the trial's own, and carry on
             self._bridge.errors.append(error)

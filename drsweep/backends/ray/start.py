@@ -1,0 +1,74 @@
+"""Running one node of a Ray cluster on a machine that others may share, as under Slurm.
+
+    python -m drsweep.backends.ray.start HEAD:PORT [--head] [--cpus N]
+
+Unlike a bare `ray start`, the node keeps to this process's cores and memory, asks for a token, calls no
+outside address, takes any free ports but for PORT, and leaves no files behind.
+"""
+
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from drsweep.backends.ray import local
+from drsweep.backends.ray.reaper import Reaper
+
+
+def run_node(
+    address: Annotated[str, typer.Argument(metavar="HEAD:PORT")],
+    head: Annotated[bool, typer.Option("--head", help="This node is the head.")] = False,
+    cpus: Annotated[int | None, typer.Option(min=0, help="Cores for runs. By default all.")] = None,
+) -> None:
+    """Run a node until its head is gone, or until SIGTERM."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    host, _, port = address.rpartition(":")
+    limits, scratch, real_home = local.local_limits(), local.new_scratch_folder(), Path.home()
+    home = scratch / "home"
+    if cpus is not None:
+        limits["num_cpus"] = cpus
+    with closing(Reaper(scratch)) as reaper, suppress(KeyboardInterrupt):
+        command = [
+            *[sys.executable, "-m", "ray.scripts.scripts", "start", "--block"],
+            *[f"--{name.strip('_').replace('_', '-')}={value}" for name, value in limits.items()],
+            f"--node-ip-address={_own_address_towards(host, int(port))}",
+            f"--temp-dir={local.ray_folder(scratch)}",
+            *["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={_free_port()}"],
+        ]
+        if head:
+            command += ["--head", f"--port={port}", "--dashboard-host=127.0.0.1"]
+            command += [f"--dashboard-port={_free_port(8265)}", f"--ray-client-server-port={_free_port()}"]
+        else:
+            command += [f"--address={address}"]
+        with reaper.adopting(), local.quiet_start(home), local.environment({"TMPDIR": str(scratch)}):
+            for name in (".aws", ".cache"):  # the workers inherit this home
+                if (real_home / name).exists():
+                    (home / name).symlink_to(real_home / name)
+            node = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        raise typer.Exit(node.wait())
+
+
+def _own_address_towards(host: str, port: int) -> str:
+    family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect(address)  # which sends nothing
+        return str(probe.getsockname()[0])
+
+
+def _free_port(preferred: int = 0) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", preferred)) as listener:
+            return int(listener.getsockname()[1])
+    except OSError:
+        if not preferred:
+            raise
+        return _free_port()
+
+
+if __name__ == "__main__":
+    typer.run(run_node)
