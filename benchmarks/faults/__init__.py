@@ -1,0 +1,1 @@
+"""Faults that are too slow for the tests."""
