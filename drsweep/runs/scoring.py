@@ -23,6 +23,7 @@ from drsweep.training.data import Rows
 from drsweep.training.panel import Panel
 
 _MAX_RUNS_IN_A_PANEL = 256
+_MAX_TASKS = 64
 _MAX_SHARES = 8
 _PASSES_IN_A_SHARE = 500
 """With fewer forward passes than this, a task would mostly read weights."""
@@ -30,10 +31,11 @@ _PASSES_IN_A_SHARE = 500
 
 @dataclass(frozen=True)
 class PredictionTask:
-    """Runs that may share a frozen backbone, and one share of the photos for them to predict."""
+    """Some runs, and one share of the photos for them to predict."""
 
     store: Store
-    runs: Sequence[RunRecord]
+    panels: Sequence[Sequence[RunRecord]]
+    """The runs of a panel may share a frozen backbone. Only one panel is in memory at a time."""
     hub: HubRecord
     kept: frozenset[str] | None
     """The photos of another hub. Without them, the runs' own validation and test photos are predicted."""
@@ -41,27 +43,30 @@ class PredictionTask:
     share: int = 0
     shares: int = 1
 
+    @property
+    def runs(self) -> list[RunRecord]:
+        return [run for runs in self.panels for run in runs]
+
     def __call__(self) -> list[dict[SplitName, Predictions]]:
         """Return each run's predictions. All of another hub's photos count as `test`."""
-        panel = self._panel()
-        parts: list[dict[SplitName, list[Predictions]]] = [{} for _ in self.runs]
-        for split, arrays, rows in self._rows():
+        return [splits for runs in self.panels for splits in self._predict(runs)]
+
+    def _predict(self, runs: Sequence[RunRecord]) -> list[dict[SplitName, Predictions]]:
+        store, first = self.store, runs[0]
+        PLUGINS.provide(read_plugin(store, plugin) for plugin in first.plugins)
+        panel, weights = Panel(len(read_hub(store, first.hub).summary.classes)), WeightsReader(store)
+        for run in runs:
+            panel.add(parse(RunConfig, run.config), weights.tensors(run), run.thresholds, precision_of(run))
+        parts: list[dict[SplitName, list[Predictions]]] = [{} for _ in runs]
+        for split, arrays, rows in self._rows(first):
             about = arrays.photo[rows], arrays.patient[rows], arrays.source[rows], arrays.labels[rows]
             for own, answers in zip(parts, panel.answers(arrays.images, rows, self.tta), strict=True):
                 own.setdefault(split, []).append(Predictions(*about, *answers))
         return [{split: joined(each) for split, each in own.items()} for own in parts]
 
-    def _panel(self) -> Panel:
-        store, first = self.store, self.runs[0]
-        PLUGINS.provide(read_plugin(store, plugin) for plugin in first.plugins)
-        panel, weights = Panel(len(read_hub(store, first.hub).summary.classes)), WeightsReader(store)
-        for run in self.runs:
-            panel.add(parse(RunConfig, run.config), weights.tensors(run), run.thresholds, precision_of(run))
-        return panel
-
-    def _rows(self) -> Iterator[tuple[SplitName, HubArrays, Rows]]:
+    def _rows(self, run: RunRecord) -> Iterator[tuple[SplitName, HubArrays, Rows]]:
         """Yield this share's rows, so that the shares of a split, one after the other, keep its order."""
-        splits, fold = load_hub(self.store, self.hub, self.runs[0].config["image_size"]), self.runs[0].fold
+        splits, fold = load_hub(self.store, self.hub, run.config["image_size"]), run.fold
         if self.kept is None:
             splits = splits if fold is None else splits_of_fold(fold, self.hub, splits)
             own: tuple[SplitName, ...] = ("val", "test")
@@ -113,7 +118,7 @@ def prediction_tasks(
     )
     shares = 2 ** (max(wanted, 1).bit_length() - 1)  # as machines' cores come in powers of two
     return [
-        PredictionTask(store, each, hub, kept, tta, share, shares)
-        for each in panels
+        PredictionTask(store, panels[start::_MAX_TASKS], hub, kept, tta, share, shares)
+        for start in range(min(len(panels), _MAX_TASKS))
         for share in range(shares)
     ]

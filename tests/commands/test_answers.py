@@ -108,6 +108,19 @@ def test_an_ensembles_validation_uses_only_the_runs_that_held_the_photo_out(clin
     )
 
 
+def test_where_each_fold_has_its_own_test_photos_it_answers_and_is_calibrated_alone(clinic, tmp_path):
+    hub = json.loads((clinic / "clinic.yaml").read_text()) | {"split": {"folds": 3, "test": "each"}}
+    (clinic / "rotated.yaml").write_text(json.dumps(hub))
+    launch(clinic, "each", {"image_size": 8, "epochs": 1}, seeds=[0, 1], hub="rotated.yaml")
+    stored = drsweep.predictions("each", test=True, **EVERYTHING).query("split == 'test'")
+    assert (len(stored), stored["photo"].nunique()) == (60, 60)
+    accuracy = drsweep.leaderboard("each", test=True, **EVERYTHING)["test_accuracy"][0]
+    assert accuracy == pytest.approx((stored["label"] == stored["predicted"]).mean())
+    model = drsweep.export("each", trial=0, fold=1, output=tmp_path / "model", **EVERYTHING).folder
+    own = stored.query("fold == 1")
+    assert_same(graded_like(own, model, clinic / "photos"), own)
+
+
 def test_any_seed_and_fold_can_be_exported_and_loaded_as_a_module(clinic, tmp_path):
     stored = drsweep.predictions("study", test=True).query("seed == 1 and fold == 1")
     model = drsweep.export("study", seed=1, fold=1, output=tmp_path / "model").folder

@@ -89,11 +89,10 @@ class PredictionTables:
         return {}
 
     def _details(self, entry: Entry, photos: PhotoSet, part: Predictions) -> dict[str, Any]:
-        if not (ledger := self._ledger(entry, photos)):
-            return {}
-        lines = [ledger[photo] for photo in part.photo.tolist()]
-        return {name: [getattr(line, name) or None for line in lines] for name in _OF_THE_LEDGER} | {
-            f"attribute.{name}": [line.attributes.get(name) for line in lines] for name in self._attributes
+        lines = [*map(self._ledger(entry, photos).get, part.photo.tolist())]
+        return {name: [getattr(line, name, None) or None for line in lines] for name in _OF_THE_LEDGER} | {
+            f"attribute.{name}": [line and line.attributes.get(name) for line in lines]
+            for name in self._attributes
         }
 
 

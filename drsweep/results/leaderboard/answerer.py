@@ -99,9 +99,11 @@ class Answerer:
         if not self.method.both_eyes:
             return combined, None
         # The predictions' own `patient` also joins strangers whose photos look alike.
-        ledger, patient = self.reader.ledger(entry, photos), combined.patient
-        if ledger:
-            patient = np.array([ledger[photo].patient or photo for photo in combined.photo.tolist()])
+        ledger = self.reader.ledger(entry, photos)
+        pairs = zip(combined.photo.tolist(), combined.patient.tolist(), strict=True)
+        patient = np.array(
+            [(ledger[photo].patient or photo) if photo in ledger else own for photo, own in pairs]
+        )
         return combined, fellow_probabilities(combined.probabilities, combined.photo, patient)
 
     @staticmethod

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from drsweep.results.leaderboard.entries import Entry, Split
 from drsweep.store import Damaged, MissingKey, Store
@@ -31,8 +34,12 @@ class PredictionReader:
     def read(self, run: RunRecord, photos: PhotoSet) -> Predictions:
         """Return a run's predictions. Raises MissingKey or Damaged."""
         key = self._key(run, photos)
-        split = "test" if isinstance(photos, Evaluation) else photos
-        return decode_predictions(self._files.get(key) or self._fetch(run, key), split, f"{self.store}/{key}")
+        content, place = self._files.get(key) or self._fetch(run, key), f"{self.store}/{key}"
+        if not isinstance(photos, Evaluation):
+            return decode_predictions(content, photos, place)
+        # Runs may have been scored on different builds of the dataset's hub, each in its own order.
+        predictions = decode_predictions(content, "test", place)
+        return rows_of(predictions, predictions.photo.argsort())
 
     def prefetching(self, wanted: Mapping[Entry, Sequence[PhotoSet]]) -> Iterator[Entry]:
         """Yield each trial while its files are in memory. All of a sweep's files might not fit."""
@@ -88,6 +95,11 @@ class PredictionReader:
         if key == run.file("predictions.parquet"):
             return read_run_file(self.store, run, "predictions.parquet")
         return self.store.read(key)
+
+
+def rows_of(predictions: Predictions, rows: NDArray[np.bool_ | np.intp]) -> Predictions:
+    columns = {name: column[rows] for name, column in vars(predictions).items() if column is not None}
+    return replace(predictions, **columns)
 
 
 def evaluation_hub_name(dataset: str, training_hub: str) -> str:

@@ -1,7 +1,7 @@
 """Scoring and comparing a leaderboard's trials on one set of photos, as a whole and by subgroup."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from drsweep.metrics import Scores, is_metric, mean_score, score
 from drsweep.results.leaderboard.answerer import Answerer
 from drsweep.results.leaderboard.board import Leaderboard, Measure, Scoring, Subgroup, Table
 from drsweep.results.leaderboard.entries import Entry, Split
-from drsweep.results.leaderboard.reader import PhotoSet
+from drsweep.results.leaderboard.reader import PhotoSet, rows_of
 from drsweep.results.leaderboard.subgroups import Grouping, in_order
 from drsweep.results.stats.answers import TrialAnswers, joined
 from drsweep.results.stats.comparisons import BootstrapComparer
@@ -39,9 +39,7 @@ class FinalAnswers:
             return whole
 
         def part(run: Predictions) -> Predictions:
-            rows = grouping.names(entry, self.photo_sets[entry], run) == self.group
-            columns = {each.name: getattr(run, each.name) for each in fields(run)}
-            return replace(run, **{name: each[rows] for name, each in columns.items() if each is not None})
+            return rows_of(run, grouping.names(entry, self.photo_sets[entry], run) == self.group)
 
         return TrialAnswers([*map(part, whole.runs)], whole.folds, [*map(part, whole.ensemble)])
 
