@@ -29,7 +29,7 @@ address="${nodes[0]}:$((20000 + SLURM_JOB_ID % 10000))"
 
 # Other users share these machines, so the cluster asks for a token of its own.
 RAY_AUTH_TOKEN="$(python -c 'import secrets; print(secrets.token_hex(32))')"
-export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 
 # In Slurm 22.05 and 23.02, srun does not inherit --cpus-per-task.
 step=(srun --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
@@ -38,13 +38,14 @@ others=$((${#nodes[@]} - 1))
 "${step[@]}" --nodes=1 --ntasks=1 --nodelist="${nodes[0]}" "${node[@]}" --head &
 "${step[@]}" --nodes="$others" --ntasks="$others" --exclude="${nodes[0]}" "${node[@]}" &
 
-# drsweep plans with the nodes that it finds, so all must have joined.
-while ((SECONDS < 300)); do
-  sleep 5
-  joined="$(ray status --address="$address" 2>/dev/null | grep -c ' node_' || true)"
-  if ((joined >= ${#nodes[@]})); then
-    exec drsweep launch --address "$address" "$@"
-  fi
+# Slurm would kill the nodes before they have removed their files. This signals them, and not the script.
+trap 'scancel --signal=TERM "$SLURM_JOB_ID"; wait' EXIT
+
+"${node[@]}" --wait-for="${#nodes[@]}" # drsweep plans with the nodes that it finds
+drsweep launch --address "$address" "$@" &
+driver=$!
+trap 'kill -TERM "$driver"' TERM
+until wait "$driver"; do # a signal ends the wait early
+  status=$?
+  kill -0 "$driver" 2>/dev/null || exit "$status"
 done
-echo "Only $joined of ${#nodes[@]} nodes joined Ray in five minutes." >&2
-exit 1

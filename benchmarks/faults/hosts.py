@@ -16,7 +16,7 @@ from cluster.local import BUCKET, s3_server
 HEAD = f"{ADDRESSES['head']}:6379"
 NODE = [sys.executable, "-m", "drsweep.backends.ray.start", HEAD]
 DDP = (ONE_RUN, "--set=resources.workers=2", "--set=base.epochs=12")
-PACED = "--set=base.schedule.pause=0.1"
+PACED = "--set=base.schedule.pause=0.2"
 SKEW_SECONDS = 300  # S3 refuses requests from a clock that is off by more than 900
 
 
@@ -27,7 +27,7 @@ class Hosts(Lab):
         subprocess.Popen([*NODE, "--head", "--cpus=0"])
         self.workers = {name: self.boot(name) for name in ("node1", "node2")}
         self.build_hub_once()
-        until(lambda: self._status().count(" node_") == 3, "all nodes joining")
+        subprocess.run([*NODE, "--wait-for=3"], check=True)
 
     def boot(self, name: str) -> Host:
         host = Host(name)
@@ -45,9 +45,6 @@ class Hosts(Lab):
                 "FAKETIME_DONT_FAKE_MONOTONIC=1",
             ]
         return host.command("env", *settings, *words)
-
-    def _status(self) -> str:
-        return subprocess.run(["ray", "status", f"--address={HEAD}"], capture_output=True, text=True).stdout
 
 
 @contextmanager

@@ -127,10 +127,12 @@ def start(command: list[str]) -> Launcher:
     )
 
 
-def until(condition: Callable[[], object], what: str, launcher: Launcher | None = None) -> None:
-    deadline = time.monotonic() + 180
+def until(
+    condition: Callable[[], object], what: str, launcher: Launcher | None = None, seconds: int = 180
+) -> None:
+    deadline = time.monotonic() + seconds
     while not condition():
         if launcher and launcher.poll() is not None:
             raise AssertionError(f"the launch ended before {what}:\n{launcher.communicate()[1]}")
-        expect(time.monotonic() < deadline, f"three minutes passed without {what}")
+        expect(time.monotonic() < deadline, f"{seconds} s passed without {what}")
         time.sleep(0.3)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -60,7 +60,8 @@ def every_process_signalled(lab: Lab) -> None:
     family, signalled = psutil.Process(launcher.pid).children(recursive=True), time.monotonic()
     os.killpg(launcher.pid, signal.SIGHUP)
     for process in [psutil.Process(launcher.pid), *family]:
-        process.terminate()
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
     ends(launcher, 1, "Stopped by SIGHUP")
     print(f"  it saved and ended in {time.monotonic() - signalled:.1f} s")
     expect(not psutil.wait_procs(family, 3)[1], "processes are left")

@@ -41,7 +41,13 @@ if __name__ == "__main__":
 
         hook = {"worker_process_setup_hook": "benchmarks.faults.mock_gpus.mock_the_gpus"}
         ray.init(
-            "local", num_cpus=2, num_gpus=3, include_dashboard=False, log_to_driver=False, runtime_env=hook
+            "local",
+            num_cpus=2,
+            num_gpus=3,
+            include_dashboard=False,
+            log_to_driver=False,
+            runtime_env=hook,
+            _temp_dir=str(Path(sweep).with_name("ray")),
         )
     changes = {"search.axes.model.kernel": [1, 2, 3], "base.epochs": 2, "resources.gpus": 1}
     drsweep.launch(sweep, store=store, set=changes)

@@ -56,7 +56,8 @@ class Slurm(Lab):
         until(self._has_ended, "the job ending")
         said = self.output.read_text()
         expect(saying in said and "Traceback" not in said, said)
-        until(lambda: not os.listdir("/var/tmp"), "the temporary folder being emptied")  # noqa: PTH208
+        time.sleep(1)
+        expect(not (left := list(Path("/var/tmp").iterdir())), f"it left {left}")
 
     def expect_to_go_on_within_the_epoch(self) -> None:
         ends(self.launch(*ONE_LONG_EPOCH), 0)
@@ -90,7 +91,7 @@ def set_up(folder: Path) -> Iterator[Slurm]:
             subprocess.Popen(Host(name).command("slurmd", "-D", "-N", name), stdout=log, stderr=log)
     lab = Slurm(folder)
     lab.build_hub_once()
-    until(lambda: _output("sinfo", "--noheader", "--format=%t %D") == "idle 2", "two idle nodes")
+    until(lambda: _output("sinfo", "--noheader", "--format=%t %D") == "idle 2", "two idle nodes", seconds=30)
     yield lab
 
 

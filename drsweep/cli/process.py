@@ -7,8 +7,11 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
 from typing import Any, TextIO, cast
+
+_TORCH_FOLDER = "TORCHINDUCTOR_CACHE_DIR"
 
 
 @contextmanager
@@ -19,12 +22,20 @@ def as_a_process() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(cast(TextIO, _DroppingStream(sys.stdout))))
         stack.enter_context(redirect_stderr(cast(TextIO, _DroppingStream(sys.stderr))))
+        if _TORCH_FOLDER not in os.environ:
+            stack.callback(_remove_torch_folder)
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGHUP):
                 if signal.getsignal(number) == signal.SIG_DFL:
                     signal.signal(number, lambda received, _frame: sys.exit(128 + received))
                     stack.callback(signal.signal, number, signal.SIG_DFL)
         yield
+
+
+def _remove_torch_folder() -> None:
+    """Importing torch's compiler, as its optimizers do, leaves an empty folder among the temporary files."""
+    with suppress(KeyError, OSError):
+        Path(os.environ[_TORCH_FOLDER]).rmdir()
 
 
 class _DroppingStream:

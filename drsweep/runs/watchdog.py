@@ -24,11 +24,11 @@ class HangError(RuntimeError):
 
 
 @contextmanager
-def watching_worker(seconds: float, site: Site, file: Path) -> Iterator[None]:
+def watching_worker(seconds: float, site: Site, file: Path, keeps_gpu_faults: bool = False) -> Iterator[None]:
     """Exit the process after `seconds` without a heartbeat, even if it is stuck in C.
 
     `file` names the site and outlasts a process that dies. It then holds the stack of a hang or a fatal
-    signal, or the traceback of a GPU's fault.
+    signal. With `keeps_gpu_faults` it also keeps a GPU's traceback, which DDP's other errors would bury.
     """
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("w") as record:
@@ -41,8 +41,8 @@ def watching_worker(seconds: float, site: Site, file: Path) -> Iterator[None]:
             ):
                 yield
         except Exception:
-            if is_evidence := is_gpu_fault(text := traceback.format_exc()):
-                record.write(text)
+            if is_evidence := keeps_gpu_faults and is_gpu_fault(traceback.format_exc()):
+                traceback.print_exc(file=record)
             raise
         finally:
             faulthandler.enable(_STDERR)

@@ -1,6 +1,7 @@
 """Running one node of a Ray cluster on a machine that others may share, as under Slurm.
 
     python -m drsweep.backends.ray.start HEAD:PORT [--head] [--cpus N]
+    python -m drsweep.backends.ray.start HEAD:PORT --wait-for NODES
 
 Unlike a bare `ray start`, the node keeps to this process's cores and memory, asks for a token, calls no
 outside address, takes any free ports but for PORT, and leaves no files behind.
@@ -10,6 +11,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
@@ -19,13 +21,19 @@ import typer
 from drsweep.backends.ray import local
 from drsweep.backends.ray.reaper import Reaper
 
+_SECONDS_TO_JOIN = 300
+
 
 def run_node(
     address: Annotated[str, typer.Argument(metavar="HEAD:PORT")],
     head: Annotated[bool, typer.Option("--head", help="This node is the head.")] = False,
     cpus: Annotated[int | None, typer.Option(min=0, help="Cores for runs. By default all.")] = None,
+    wait_for: Annotated[int, typer.Option(help="Run no node, but wait until so many have joined.")] = 0,
 ) -> None:
     """Run a node until its head is gone, or until SIGTERM."""
+    if wait_for:
+        _wait_for_nodes(address, wait_for)
+        return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     host, _, port = address.rpartition(":")
     limits, scratch, real_home = local.local_limits(), local.new_scratch_folder(), Path.home()
@@ -51,6 +59,22 @@ def run_node(
                     (home / name).symlink_to(real_home / name)
             node = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         raise typer.Exit(node.wait())
+
+
+def _wait_for_nodes(address: str, count: int) -> None:
+    from ray._raylet import GcsClient
+    from ray.exceptions import RayError
+
+    deadline, joined = time.monotonic() + _SECONDS_TO_JOIN, 0
+    host, _, port = address.rpartition(":")
+    while joined < count:
+        if time.monotonic() > deadline:
+            sys.exit(f"Only {joined} of {count} nodes joined the Ray at {address} in {_SECONDS_TO_JOIN} s.")
+        time.sleep(0.5)
+        with suppress(OSError, RayError):
+            socket.create_connection((host, int(port)), timeout=5).close()  # Ray would wait noisily
+            nodes = GcsClient(address=address).get_all_node_info(timeout=5).values()
+            joined = sum(node.state == node.ALIVE for node in nodes)
 
 
 def _own_address_towards(host: str, port: int) -> str:

@@ -26,7 +26,8 @@ def this_site(gpu_index: int | None) -> Site:
 @contextmanager
 def watched(run: str, allocation: Allocation, gpu_index: int | None) -> Iterator[None]:
     """Train inside this block. The GPU is proved here too, as its node may have joined since the launch."""
-    with watching_worker(allocation.hang_seconds, this_site(gpu_index), _folder() / f"{run}-{os.getpid()}"):
+    site, file = this_site(gpu_index), _folder() / f"{run}-{os.getpid()}"
+    with watching_worker(allocation.hang_seconds, site, file, keeps_gpu_faults=allocation.workers > 1):
         from drsweep.runs.devices import prove_gpu, release_gpu_memory
 
         if gpu_index is not None:
