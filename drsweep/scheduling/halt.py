@@ -64,12 +64,6 @@ class Halt:
         self._gentle = True
 
     @contextmanager
-    def gently(self) -> Iterator[None]:
-        self.be_gentle()
-        with self.on_signals():
-            yield
-
-    @contextmanager
     def interrupting(self) -> Iterator[None]:
         """Inside the block, interrupt a main thread that is still training when the grace period ends."""
         self._timer = threading.Timer(GRACE_SECONDS, self._interrupt)
