@@ -1,23 +1,23 @@
 """`doctor`: check the store, the datasets, the cluster and its nodes, and give each finding with its fix."""
 
-import os
 import platform
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 
 from drsweep.backends import INLINE, open_backend
 from drsweep.backends.base import Backend, Node
-from drsweep.cache import cache_folder
+from drsweep.cache import cache_capacity, cache_folder, cache_limit
 from drsweep.commands.context import Context, Place, context_of
 from drsweep.commands.dispatch import run_or_submit
 from drsweep.config.hub_file import load_hub_file
 from drsweep.console import TerminalProgress
 from drsweep.errors import DrsweepError
+from drsweep.hub.load import array_bytes, shard_bytes
 from drsweep.hub.sources.base import Setting
 from drsweep.hub.sources.places import NotFound, Places
 from drsweep.progress import Progress
@@ -25,9 +25,21 @@ from drsweep.runs.devices import Gpu, examine_gpus, gpu_count
 from drsweep.runs.exercise import IMAGE_SIZE, Exercise, exercise, families
 from drsweep.runs.failures import crash
 from drsweep.store import Store
+from drsweep.store.hubs import find_hub
+from drsweep.text import size_text
 
 _LIBRARIES = ("ray", "torch", "torchvision", "timm", "numpy", "opencv-python-headless", "albumentations")
-_ENOUGH_CACHE = 10 * 10**9  # the merged hub at 64 px and a few smaller sizes need about half of it
+
+
+class _CacheNeed(NamedTuple):
+    """What a node's cache takes to train on a hub at its own size, in bytes."""
+
+    with_shards: int
+    least: int
+    hub: str
+
+
+_LARGEST_BUNDLED = _CacheNeed(38 * 10**9, array_bytes(147_000, 224), "The bundled hub merged_224")
 
 
 @dataclass(frozen=True)
@@ -41,8 +53,9 @@ class Finding:
 class Machine:
     gpus: list[Gpu]
     cache: str
-    free_cache: int | None
+    cache_capacity: int | None
     """None if the cache cannot be written."""
+    cache_limit: int
     versions: dict[str, str]
 
 
@@ -68,6 +81,7 @@ def doctor(
 def _examine(context: Context, submitter: dict[str, str], train: bool) -> list[Finding]:
     """`submitter` holds the versions on the machine where the command was typed."""
     findings, machines = [_store(context.store), *_datasets(context.data)], {}
+    needs = _cache_needs(context.store) if findings[0].verdict == "ok" else [_LARGEST_BUNDLED]
     try:
         with open_backend(context.address or INLINE, context.progress) as backend:
             answers = backend.on_each_node(this_machine)
@@ -77,7 +91,7 @@ def _examine(context: Context, submitter: dict[str, str], train: bool) -> list[F
                     fix = "Install drsweep's dependencies there."
                     findings.append(Finding("problem", node.name, f"{_last_line(answer)} {fix}"))
                 else:
-                    findings += _hardware(node, answer)
+                    findings += _hardware(node, answer, needs)
                     machines[node.name] = answer
             backend.check_shared(context.store, context.data)
             if train:
@@ -101,16 +115,16 @@ def versions() -> dict[str, str]:
 
 
 def this_machine(node: Node) -> Machine:
-    cache = cache_folder()
-    existing = next(folder for folder in (cache, *cache.absolute().parents) if folder.exists())
-    return Machine(
-        gpus=_gpus_of(node),
-        cache=str(cache),
-        free_cache=shutil.disk_usage(existing).free
-        if existing.is_dir() and os.access(existing, os.W_OK)
-        else None,
-        versions=versions(),
-    )
+    return Machine(_gpus_of(node), str(cache_folder()), cache_capacity(), cache_limit(), versions())
+
+
+def _cache_needs(store: Store) -> list[_CacheNeed]:
+    """Those of the largest bundled hub, and of the store's largest."""
+    needs = []
+    for hub in filter(None, store.map(partial(find_hub, store), store.children("hubs"))):
+        least = array_bytes(sum(shard.rows for shard in hub.shards), hub.summary.size)
+        needs.append(_CacheNeed(least + shard_bytes(hub), least, f"The store's hub {hub.summary.name}"))
+    return [*sorted(needs)[-1:], _LARGEST_BUNDLED]
 
 
 def _store(store: Store) -> Finding:
@@ -142,7 +156,7 @@ def _datasets(data: str | None) -> Iterator[Finding]:
                 )
 
 
-def _hardware(node: Node, machine: Machine) -> Iterator[Finding]:
+def _hardware(node: Node, machine: Machine, needs: list[_CacheNeed]) -> Iterator[Finding]:
     for gpu in machine.gpus:
         if gpu.problem:
             yield Finding(
@@ -151,11 +165,16 @@ def _hardware(node: Node, machine: Machine) -> Iterator[Finding]:
     usable = [gpu.description for gpu in machine.gpus if not gpu.problem]
     yield Finding("ok", node.name, f"Cores: {node.cpus:g}. GPUs: {'; '.join(usable) or 'none'}.")
     fix = "Set DRSWEEP_CACHE to a folder on a larger, writable disk."
-    if machine.free_cache is None:
+    if machine.cache_capacity is None:
         yield Finding("problem", node.name, f"The cache {machine.cache} cannot be written. {fix}")
         return
-    space = f"The cache {machine.cache} has {machine.free_cache / 1e9:.1f} GB free."
-    is_tight = machine.free_cache < _ENOUGH_CACHE
+    room, limit = size_text(machine.cache_capacity), size_text(machine.cache_limit)
+    space = f"The cache {machine.cache} has room for {room}, and evicts past {limit}."
+    for need in needs:
+        space += (
+            f" {need.hub} takes about {size_text(need.with_shards)}, and at least {size_text(need.least)}."
+        )
+    is_tight = machine.cache_capacity < max(needs).with_shards
     yield Finding("note" if is_tight else "ok", node.name, f"{space} {fix}" if is_tight else space)
 
 

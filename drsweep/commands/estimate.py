@@ -15,7 +15,7 @@ from drsweep.commands.context import Context
 from drsweep.config.sweep import Sweep
 from drsweep.digest import digest
 from drsweep.dotted import flatten
-from drsweep.hub.load import array_bytes
+from drsweep.hub.load import array_bytes, shard_bytes
 from drsweep.hub.plan import HubPlan
 from drsweep.hub.spec import HubSpec
 from drsweep.options import Config
@@ -57,8 +57,7 @@ class HubSize:
             rows["test"] //= folds if spec.split.rotation else 1
         if isinstance(hub, HubPlan):
             return cls(rows, total, array_bytes(total, spec.size), bool(hub.stored))
-        size = sum(shard.size or array_bytes(shard.rows, hub.summary.size) for shard in hub.shards)
-        return cls(rows, sum(shard.rows for shard in hub.shards), size, True)
+        return cls(rows, sum(shard.rows for shard in hub.shards), shard_bytes(hub), True)
 
 
 def estimate(sweep: Sweep, hubs: Mapping[str, HubSize], runs: int, context: Context) -> list[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import partial
@@ -71,11 +71,17 @@ def array_bytes(rows: int, image_size: int) -> int:
     return rows * 3 * image_size**2
 
 
+def shard_bytes(record: HubRecord, shards: Iterable[Shard] | None = None) -> int:
+    """The size of those shards, or of all. Version 0.1.0 recorded none, so theirs is an upper bound."""
+    chosen = record.shards if shards is None else shards
+    return sum(shard.size or array_bytes(shard.rows, record.summary.size) for shard in chosen)
+
+
 def _array_chunks(store: Store, record: HubRecord, size: int) -> Iterator[bytes]:
     stored_size = record.summary.size
     absent = [shard for shard in record.shards if not _shard_path(shard).exists()]
     # Copies of the shards only spare a download for the next size, so a tight cache does without.
-    keeps_copies = make_room(sum(shard.size or array_bytes(shard.rows, stored_size) for shard in absent))
+    keeps_copies = make_room(shard_bytes(record, absent))
     fetch = partial(_shard_content, store, keeps_copies)
 
     def images(shards: list[Shard], columns: dict[str, list[object]]) -> Iterator[NDArray[np.uint8]]:

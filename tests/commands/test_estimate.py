@@ -35,3 +35,12 @@ def test_a_frozen_backbone_is_timed_without_its_weights_and_its_features_count_o
     assert pace.orientations == 1
     assert 0 < pace.feature_seconds({"train": 1, "val": 1, "test": 1}) == pytest.approx(3 * pace.frozen_photo)
     assert pace.weights < 10_000
+
+
+@pytest.mark.parametrize(("free", "verdict"), [(12e9, "note"), (40e9, "ok")])
+def test_doctor_gives_the_space_that_hubs_take(store, monkeypatch, free, verdict):
+    monkeypatch.setattr("drsweep.commands.doctor.cache_capacity", lambda: free)
+    (finding,) = [each for each in drsweep.doctor(store=store.url) if "The cache" in each.text]
+    assert finding.verdict == verdict
+    assert "hub tiny takes about" in finding.text
+    assert "merged_224 takes about 38.0 GB, and at least 22.1 GB" in finding.text
