@@ -24,6 +24,7 @@ from drsweep.results.exports import render
 from drsweep.results.leaderboard.board import Leaderboard, winners
 from drsweep.results.leaderboard.build import build_leaderboard, rank_trials
 from drsweep.runs.pretrained import store_pretrained
+from drsweep.runs.sharing import runs_per_gpu
 from drsweep.scheduling.coordinator import Coordinator
 from drsweep.scheduling.halt import Halt
 from drsweep.scheduling.identity import StoredSweep
@@ -125,12 +126,15 @@ def _launch(context: Context, sweep: Request | InstanceOf[Sweep]) -> _Launched:
     """Do the driver's work. A job gets the request, as it must load the plug-ins itself."""
     loaded, halt = sweep if isinstance(sweep, Sweep) else load_sweep(sweep), Halt()
     try:
-        coordinator = _train(loaded, context, halt)
-        while not halt.reason and _ask_for_winners_weights(coordinator.revision):
-            context.progress.note("`drsweep clean` has removed the winner's weights, so it is trained again.")
+        with halt.on_signals():
             coordinator = _train(loaded, context, halt)
+            while not halt.reason and _ask_for_winners_weights(coordinator.revision):
+                context.progress.note(
+                    "`drsweep clean` has removed the winner's weights, so it is trained again."
+                )
+                coordinator = _train(loaded, context, halt)
     except KeyboardInterrupt:
-        raise DrsweepError(f"Stopped by {halt.reason or 'Ctrl-C'}. Launch again to go on.") from None
+        raise DrsweepError(halt.message) from None
     revision, trials = coordinator.revision, coordinator.trials
     if (state := revision.state()) and state.phase == "out of time":
         context.progress.note(
@@ -141,7 +145,7 @@ def _launch(context: Context, sweep: Request | InstanceOf[Sweep]) -> _Launched:
     context.store.write(revision.key("leaderboard.csv"), render(board, "csv"))
     problem = None
     if halt.reason:
-        problem = f"Stopped by {halt.reason}. Launch again to go on."
+        problem = halt.message
     elif failed := [trial for trial in trials if trial.status == "failed"]:
         problem = (
             f"{counted(len(failed), 'trial')} failed. `drsweep show {revision} {failed[0].number}` gives the "
@@ -173,7 +177,8 @@ def _train(sweep: Sweep, context: Context, halt: Halt) -> Coordinator:
         hold_lease(store, sweep.name, halt.request, progress),
         open_backend(context.address, progress) as backend,
     ):
-        allocate = cache(partial(backend.allocate, sweep.file.resources, store, sweep.smoke))
+        sharing = partial(runs_per_gpu, map(sweep.run_config, sweep.examples))
+        allocate = cache(partial(backend.allocate, sweep.file.resources, store, sweep.smoke, sharing))
         if len(ready) < len(hubs):
             allocate()
             backend.check_shared(store, context.data)
@@ -195,8 +200,8 @@ def _train(sweep: Sweep, context: Context, halt: Halt) -> Coordinator:
         if context.holder:
             context.holder.narrow_to(str(coordinator.revision))
         progress.accepted()
-        with halt.gently():
-            coordinator.save_state()
-            backend.train(coordinator, allocation)
-            coordinator.save_state(ended=True)
+        halt.be_gentle()
+        coordinator.save_state()
+        backend.train(coordinator, allocation)
+        coordinator.save_state(ended=True)
     return coordinator
