@@ -61,10 +61,11 @@ def holding(store: Store, command: str) -> Iterator[Holder]:
 def working_in(store: Store, command: str, progress: Progress) -> Iterator[Holder | None]:
     """Hold the store once no cleaner is at work. Gives None in a store that cannot be written."""
     with ExitStack() as stack:
-        holder = None
+        holder = cleaner = None
         with suppress(StoreError):  # a command that must write will say so
             holder = stack.enter_context(holding(store, command))
-        if holder and (cleaner := _cleaner(store)):
+            cleaner = _cleaner(store)
+        if cleaner:
             progress.note(f"Waiting for `drsweep clean` or `drsweep delete`, on {cleaner.host}.")
             while cleaner := _cleaner(store):
                 progress.stage("Files deleted", cleaner.deleted[0], cleaner.deleted[1])
@@ -72,16 +73,16 @@ def working_in(store: Store, command: str, progress: Progress) -> Iterator[Holde
         yield holder
 
 
-def find_holds(store: Store) -> dict[str, Hold | None]:
-    """Each hold by its key, with None for one whose holder is dead."""
+def find_holds(store: Store, command: str | None = None) -> dict[str, Hold | None]:
+    """Each hold by its key, with None for one whose holder is dead, or is not that `command`."""
 
     def if_alive(key: str) -> Hold | None:
         hold = Hold.find(store, key)
-        return hold if hold and hold.is_alive(store, key) else None
+        return hold if hold and command in (None, hold.command) and hold.is_alive(store, key) else None
 
     keys = [key for key in store.children() if HOLD.fullmatch(key)]
     return dict(zip(keys, store.map(if_alive, keys), strict=True))
 
 
 def _cleaner(store: Store) -> Hold | None:
-    return next((hold for hold in find_holds(store).values() if hold and hold.command == CLEANING), None)
+    return next(filter(None, find_holds(store, CLEANING).values()), None)
