@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import compress
 
 from drsweep.backends import INLINE, open_backend
 from drsweep.backends.base import Backend
@@ -15,7 +16,8 @@ from drsweep.store.hubs import HubRecord, SplitName, read_hub
 from drsweep.store.integrity import is_whole
 from drsweep.store.keys import run_key
 from drsweep.store.predictions import Predictions, encode_predictions
-from drsweep.store.runs import RunRecord
+from drsweep.store.runs import RunRecord, has_weights
+from drsweep.text import counted
 
 
 def predictions_by(
@@ -27,7 +29,7 @@ def predictions_by(
     tta: bool,
 ) -> Iterator[tuple[RunRecord, dict[SplitName, Predictions]]]:
     """Yield each run's predictions as they are finished. `hubs` has the photos for each training hub."""
-    if not runs:
+    if not (runs := _with_weights(context, runs)):
         return
     from drsweep.runs.scoring import prediction_tasks
 
@@ -46,6 +48,17 @@ def predictions_by(
         if all(each in results for each in siblings):
             for run, *shares in zip(task.runs, *map(results.pop, siblings), strict=True):
                 yield run, {split: joined([share[split] for share in shares]) for split in shares[0]}
+
+
+def _with_weights(context: Context, runs: Sequence[RunRecord]) -> list[RunRecord]:
+    by_id = {run.id: run for run in runs}
+    are_kept = context.store.map(lambda run: has_weights(context.store, by_id[run]), by_id)
+    if dropped := are_kept.count(False):
+        context.progress.note(
+            f"{counted(dropped, 'run')} cannot predict, as `drsweep clean --top` has removed the weights. "
+            "Their trials lack these scores."
+        )
+    return list(compress(by_id.values(), are_kept))
 
 
 def unpredicted(store: Store, runs_by_key: Mapping[str, RunRecord]) -> list[RunRecord]:

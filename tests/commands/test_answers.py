@@ -13,6 +13,10 @@ import drsweep
 from drsweep.errors import InputError
 from drsweep.hub.sources.phantom import Eye
 from drsweep.models.backbone import Backbone
+from drsweep.store import open_store
+from drsweep.store.keys import dropped_weights_key
+from drsweep.store.runs import find_run
+from drsweep.store.sweeps import find_revision
 
 EVERYTHING = {"ensemble": True, "tta": True, "both_eyes": True}
 NAMES = ["none", "mild", "moderate", "severe", "proliferative"]
@@ -205,6 +209,17 @@ def test_evaluate_runs_a_shared_frozen_backbone_once_in_any_number_of_shares(cli
     )
     assert stored.loc["external"].to_numpy() == pytest.approx(stored.loc["test"].to_numpy(), abs=1e-4)
     assert np.ptp(stored.loc["test"].groupby("run").mean(), axis=0).min() > 1e-4
+
+
+def test_runs_whose_weights_were_cleaned_away_are_passed_over(clinic, capsys):
+    search = {"strategy": "grid", "axes": {"optimizer.lr": [0.001, 0.01]}}
+    launch(clinic, "cleaned", {"image_size": 8, "epochs": 1}, search=search)
+    store = open_store(str(clinic / "store"))
+    run = find_run(store, find_revision(store, "cleaned").trials()[0].runs[0])
+    store.write(dropped_weights_key(run.id, run.attempt), b"")
+    store.delete(run.file("weights.safetensors"))
+    board = drsweep.evaluate("cleaned", on=clinic / "other.yaml").dropna(subset="on_other_photos")
+    assert (board["trial"].tolist(), "1 run cannot predict" in capsys.readouterr().err) == ([1], True)
 
 
 def test_histories_has_a_line_for_each_epoch(clinic):

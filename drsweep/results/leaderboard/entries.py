@@ -145,7 +145,7 @@ def read_runs(entries: Iterable[Entry]) -> None:
     unread = [entry for entry in entries if "runs" not in vars(entry)]
     ids = list(dict.fromkeys(run for entry in unread if entry.completed for run in entry.trial.runs))
     records = RunRecord.find_many(unread[0].revision.store, [*map(run_key, ids)]) if ids else []
-    found = {record.id: record for record in records if record}
+    found = {run: record for run, record in zip(ids, records, strict=True) if record}
     for entry in unread:
         is_whole = entry.completed and all(run in found for run in entry.trial.runs)
         entry.runs = [found[run] for run in entry.trial.runs] if is_whole else []
