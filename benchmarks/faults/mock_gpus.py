@@ -14,8 +14,9 @@ def mock_the_gpus() -> None:
     """Runs in each worker process as it starts."""
     import torch
 
-    from drsweep.runs import devices, worker
+    from drsweep.runs import worker
     from drsweep.runs.spec import gpu_id
+    from drsweep.training import devices
 
     real_step, cpu = devices._small_step, torch.device("cpu")
 

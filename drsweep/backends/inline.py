@@ -55,7 +55,7 @@ class InlineBackend(Backend):
         return Allocation(1, wanted.cpus, int(has_gpu), 1, wanted.hang_minutes * 60)
 
     def train(self, coordinator: "Coordinator", allocation: Allocation) -> None:
-        from drsweep.runs.devices import release_gpu_memory
+        from drsweep.runs.gpus import release_gpu_memory
         from drsweep.runs.worker import train_alone
 
         def report(run: str, curve: Curve) -> bool:
@@ -77,7 +77,7 @@ class InlineBackend(Backend):
         """Make the first GPU that works the current one, and return whether there is one."""
         import torch
 
-        from drsweep.runs.devices import examine_gpu, gpu_count
+        from drsweep.runs.gpus import examine_gpu, gpu_count
 
         problems = {}
         for index, gpu in enumerate(map(examine_gpu, range(gpu_count()))):

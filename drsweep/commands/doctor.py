@@ -21,9 +21,9 @@ from drsweep.hub.load import array_bytes, shard_bytes
 from drsweep.hub.sources.base import Setting
 from drsweep.hub.sources.places import NotFound, Places
 from drsweep.progress import Progress
-from drsweep.runs.devices import Gpu, examine_gpus, gpu_count
 from drsweep.runs.exercise import IMAGE_SIZE, Exercise, exercise, families
 from drsweep.runs.failures import crash
+from drsweep.runs.gpus import Gpu, examine_gpus, gpu_count
 from drsweep.store import Store
 from drsweep.store.hubs import find_hub
 from drsweep.text import size_text

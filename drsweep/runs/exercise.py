@@ -15,10 +15,10 @@ from drsweep.classes import DR_GRADES
 from drsweep.config.parse import parse
 from drsweep.models import Model, Task
 from drsweep.options import Json
-from drsweep.runs.devices import relative_error
 from drsweep.training.batches import as_input
 from drsweep.training.config import RunConfig
 from drsweep.training.data import Data, Photos
+from drsweep.training.devices import relative_error
 from drsweep.training.inference import Runtime
 from drsweep.training.seeding import seeded
 from drsweep.training.trainer import Trainer

@@ -18,6 +18,7 @@ from drsweep.training.dense import (
     convolve_dense_layers,
     subsample_before_pointwise_convolutions,
 )
+from drsweep.training.devices import default_device
 from drsweep.training.grading import Answers, Thresholds, answers_from
 from drsweep.training.losses import logits_of
 from drsweep.training.precision import (
@@ -118,7 +119,7 @@ class Predictor:
         )
         self.task = task
         self.width = task.outputs if offsets is None else len(offsets)
-        self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._device = device or default_device()
         self.runtime = Runtime(config, self._device, cpu_bfloat16=precision == "bfloat16")
         with seeded(PREDICTION_KEY, self._device):
             self.network = config.model.build(task)

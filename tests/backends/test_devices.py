@@ -10,8 +10,9 @@ from drsweep.config.sweep import Request, load_sweep
 from drsweep.config.sweep_file import Resources
 from drsweep.errors import InputError
 from drsweep.models.zoo import Timm
-from drsweep.runs import devices, exercise
+from drsweep.runs import exercise, gpus
 from drsweep.runs.sharing import runs_per_gpu
+from drsweep.training import devices
 from drsweep.training.config import RunConfig
 from tests.sweeps import write_sweep
 
@@ -33,8 +34,8 @@ def cards(monkeypatch):
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(devices, "_small_step", step)
-    monkeypatch.setattr(devices, "_driver_version", lambda: "460.32")
-    monkeypatch.setattr(devices, "gpu_count", lambda: len(faults))
+    monkeypatch.setattr(devices, "driver_version", lambda: "460.32")
+    monkeypatch.setattr(gpus, "gpu_count", lambda: len(faults))
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     monkeypatch.setattr(torch.cuda, "set_device", lambda index: faults.append(f"chose {index}"))
     devices.prove_gpu.cache_clear()
@@ -64,13 +65,21 @@ def test_a_card_that_was_asked_for_is_named_with_the_cause_and_the_fix(cards, st
 def test_a_card_beside_a_torch_for_cpus_is_named(cards, monkeypatch):
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
     cards.append("Torch not compiled with CUDA enabled")
-    assert "Install a build for CUDA" in devices.examine_gpu(0).problem
+    assert "Install a build for CUDA" in gpus.examine_gpu(0).problem
 
 
 def test_a_card_that_was_not_asked_for_is_passed_over_for_the_cpu(cards, store, tmp_path, capsys):
     cards.append(OLD_DRIVER)
     assert drsweep.launch(write_sweep(tmp_path), store=store.url, address="inline").status[0] == "completed"
     assert "Training uses CPUs instead" in capsys.readouterr().err
+
+
+def test_predictions_pass_over_a_card_that_torch_has_no_kernels_for(cards, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75"])
+    cards.append(OLD_CARD)
+    with pytest.warns(UserWarning, match="kernels for sm_75"):
+        assert devices.default_device() == CPU
 
 
 def test_the_first_card_that_works_is_chosen_though_it_is_full(cards, store):

@@ -30,7 +30,7 @@ def unusable_gpus() -> dict[Site, str]:
 
 
 def _examine(node: Node) -> dict[Site, str]:
-    from drsweep.runs.devices import examine_gpus
+    from drsweep.runs.gpus import examine_gpus
 
     gpus = examine_gpus(node.gpus or 0)
     return {this_site(index): gpu.problem for index, gpu in enumerate(gpus) if gpu.problem}

@@ -28,7 +28,8 @@ def watched(run: str, allocation: Allocation, gpu_index: int | None) -> Iterator
     """Train inside this block. The GPU is proved here too, as its node may have joined since the launch."""
     site, file = this_site(gpu_index), _folder() / f"{run}-{os.getpid()}"
     with watching_worker(allocation.hang_seconds, site, file, keeps_gpu_faults=allocation.workers > 1):
-        from drsweep.runs.devices import prove_gpu, release_gpu_memory
+        from drsweep.runs.gpus import release_gpu_memory
+        from drsweep.training.devices import prove_gpu
 
         if gpu_index is not None:
             prove_gpu(gpu_index)
