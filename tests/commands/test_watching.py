@@ -105,7 +105,6 @@ def finish_the_second(sweep):
 
 def test_mlflow_gets_each_point_once(tracked, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     from mlflow import MlflowClient
 
     uri = (tmp_path / "mlruns").as_uri()
@@ -158,6 +157,11 @@ def test_wandb_offline_gets_each_ended_run_once(tracked, tmp_path, monkeypatch):
     assert [logged_steps(log) for log in logs] == [[1, 2, 3, 4]] * 2
     assert all(b"best/val_qwk" in log and b"model.kernel" in log for log in logs)
     assert not [log for log in logs if b"secret" in log or bytes(tmp_path) in log or b"pytest" in log]
+
+
+def test_a_tracker_that_refuses_is_named_without_its_password(drsweep, tracked):
+    done = drsweep("show", "cct", "--mlflow", "nosuch://me:secret@place")
+    assert (done.code, done.err.startswith("--mlflow: "), "secret" in done.err) == (1, True, False)
 
 
 @pytest.mark.parametrize("tracker", ["mlflow", "wandb"])

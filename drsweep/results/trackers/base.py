@@ -1,5 +1,6 @@
 """What a tracker is told about a run. It holds no photo id, path, host name or test score."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from drsweep.digest import digest
 from drsweep.dotted import flatten
 from drsweep.errors import DrsweepError, InputError
 from drsweep.options import Json
-from drsweep.redact import config_without_paths, reason_without_paths
+from drsweep.redact import config_without_paths
 from drsweep.results.inspection import RunView, runs_of, scalars_of
 from drsweep.store.sweeps import Revision, Trial
 
@@ -70,7 +71,9 @@ class Tracker(ABC):
         except DrsweepError:
             raise
         except Exception as error:  # the trackers' clients raise many kinds
-            cause = reason_without_paths(str(error).strip().partition("\n")[0]).rstrip(".")
+            cause = re.sub(r"//[^/@\s]+@", "//", str(error).strip().partition("\n")[0]).rstrip(
+                "."
+            )  # no password
             raise DrsweepError(
                 f"--{self.option}: {cause}. Check its address and your login, and repeat the command."
             ) from None

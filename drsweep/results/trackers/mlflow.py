@@ -15,6 +15,7 @@ class MlflowTracker(Tracker):
 
     def __init__(self, uri: str) -> None:
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+        os.environ.setdefault("MLFLOW_ALLOW_FILE_STORE", "true")  # it applies only if the URI is a folder
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # its own 7 take four minutes
         self._mlflow = self.library()
         with self.explaining():
