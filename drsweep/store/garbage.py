@@ -129,7 +129,7 @@ class Garbage:
             yield self._item("revisions", title, keys, mark)
 
     def _run(self, run: str) -> Item:
-        keys = {
+        keys: dict[str, float] = {
             key: Order.REST if _IN_AN_ATTEMPT.fullmatch(key) or self._is_winners(run, key) else Order.DERIVED
             for key in self._found.files["run"][run]
         }
