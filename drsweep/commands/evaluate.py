@@ -34,9 +34,8 @@ from drsweep.store import Store
 from drsweep.store.evaluations import Evaluation, evaluations_of, tta_key
 from drsweep.store.hubs import HubRecord, read_hub
 from drsweep.store.predictions import encode_predictions
-from drsweep.store.runs import RunRecord, has_weights
+from drsweep.store.runs import RunRecord
 from drsweep.store.sweeps import Revision, find_revision
-from drsweep.text import counted
 
 
 def evaluate(
@@ -102,11 +101,6 @@ def _evaluate(context: Context, sweep: str, other: HubFile, top: int | None, opt
         scores = evaluation.scores_by_run(tta)
         scored = {evaluation.predictions_key(run.id, tta): run for run in runs if run.id in scores}
         new = [run for run in runs if run.id not in scores] + unpredicted(store, scored)
-        if dropped := [run for run in new if not has_weights(store, run)]:
-            progress.note(
-                f"Passing over {counted(len(dropped), 'run')} whose weights `drsweep clean` removed."
-            )
-            new = [run for run in new if run not in dropped]
         try:
             for run, splits in predictions_by(context, backend, new, hubs, kept, tta):
                 store.write(evaluation.predictions_key(run.id, tta), encode_predictions(splits))
