@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -103,6 +105,12 @@ def test_a_lone_row_is_equivalent_exactly_when_its_interval_lies_within_the_marg
     (row,) = judge([difference(value, variance)], "qwk", margin=0.02)
     assert (row.verdict == "equivalent") == (-0.02 < row.estimate.low < row.estimate.high < 0.02)
     assert judge([row], "qwk")[0].verdict != "equivalent"
+
+
+def test_a_difference_that_a_few_photos_make_is_held_further_from_the_margin():
+    even = difference(0.005, 0.007**2).estimate
+    skewed = [Comparison(replace(even, noise=replace(even.noise, skewness=each))) for each in (0, 0.5)]
+    assert [judge([row], "qwk", 0.02)[0].verdict for row in skewed] == ["equivalent", "not distinguishable"]
 
 
 def test_equivalence_is_corrected_for_the_other_rows():

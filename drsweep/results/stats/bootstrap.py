@@ -79,7 +79,7 @@ def contrast(terms: Sequence[tuple[float, Sample]], patients: int, floor: Floor 
     resamples = resamples[~np.isnan(resamples)]
     if np.isnan(value) or patients < 2 or len(resamples) < RESAMPLES / 2:
         return None
-    noise = noise_of(terms, float(resamples.var(ddof=1)), patients, floor)
+    noise = noise_of(terms, resamples, patients, floor)
     repeated = all(len(sample.seeds) > 1 for _, sample in terms)
     error, freedom = noise.standard_error()
     if error < _ROUNDING:

@@ -132,6 +132,8 @@ class Noise:
     configs: tuple[SeedNoise, ...]
     training: float
     training_freedom: float
+    skewness: float = 0
+    """Of the sum over the resamples."""
 
     def standard_error(self, more_seeds: int = 0) -> tuple[float, float]:
         """Return it with its degrees of freedom, as it is or would be with more seeds of each config."""
@@ -146,11 +148,11 @@ class Noise:
         return total**0.5, total**2 / spread if spread else np.inf  # Satterthwaite
 
 
-def noise_of(terms: Sequence[tuple[float, Sample]], resampled: float, patients: int, floor: Floor) -> Noise:
-    """Complete `resampled`, the variance of a weighted sum over the resamples, with what it leaves out."""
+def noise_of(terms: Sequence[tuple[float, Sample]], resamples: Floats, patients: int, floor: Floor) -> Noise:
+    """Return the noise that a weighted sum's resamples show, and that which they leave out."""
     # A bootstrap's variance is short by the same factor as a sample's variance that divides by n.
     unbiased = patients / (patients - 1)
-    photos, configs = resampled * unbiased, []
+    photos, configs = float(resamples.var(ddof=1)) * unbiased, []
     for weight, sample in terms:
         if (seeds := len(sample.seeds)) > 1:
             interaction = sample.interaction * unbiased
@@ -163,5 +165,6 @@ def noise_of(terms: Sequence[tuple[float, Sample]], resampled: float, patients: 
     )
     # Where folds differ in their test photos too, that noise hides a training set's in the spread of folds.
     least = LEAST_TRAINING_NOISE * photos if any(not folds.share_photos for _, folds in folded) else 0
-    training = (measured, floor.training_freedom) if measured > least else (least, patients - 1)
-    return Noise(photos, patients, tuple(configs), *training)
+    training, freedom = (measured, floor.training_freedom) if measured > least else (least, patients - 1)
+    skewness = float(((resamples - resamples.mean()) ** 3).mean()) / photos**1.5 if photos > 1e-24 else 0
+    return Noise(photos, patients, tuple(configs), training, freedom, skewness)

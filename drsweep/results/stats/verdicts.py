@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from drsweep.results.stats.bootstrap import ALPHA, Estimate
+from drsweep.results.stats.noise import Noise
 
 Verdict = Literal["better", "worse", "equivalent", "not distinguishable"]
 
@@ -39,14 +40,28 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def equivalence_p(estimate: Estimate, margin: float) -> float:
     """Return the p-value of two one-sided tests that the difference lies within ± `margin`.
 
-    It is doubled, so that it is below 0.05 exactly when the 95% interval lies within the margin.
+    It is doubled, so that it is below 0.05 only if the 95% interval lies within the margin.
     """
     from scipy.special import stdtr
 
     if estimate.noise is None:  # The configs agree on every photo here, which does not bound how rare it is.
         return 1.0
     error, freedom = estimate.noise.standard_error()
-    return min(2 * float(stdtr(freedom, (abs(estimate.value) - margin) / error)), 1.0)
+    return min(
+        2 * float(stdtr(freedom, -_room_in_margin(estimate.value, estimate.noise, margin) / error)), 1.0
+    )
+
+
+def _room_in_margin(value: float, noise: Noise, margin: float) -> float:
+    """Return the distance to the nearer end of the margin, less what a larger error there would take of it.
+
+    A few photos often make most of a difference, so a sample that lacks them shows too small a difference
+    and too small an error. The error grows by half the skewness for each unit that the difference moves.
+    """
+    error, _ = noise.standard_error()
+    growth = noise.skewness / 2 * noise.photos / error**2
+    rooms = [(margin - side * value, max(side * growth, 0)) for side in (1, -1)]
+    return min(room * error / (error + slope * max(room, 0)) for room, slope in rooms)
 
 
 def verdict(gain: float, p: float, p_equivalent: float | None) -> Verdict:
@@ -65,7 +80,7 @@ def remedy(estimate: Estimate, level: float, margin: float | None) -> Remedy:
     if (noise := estimate.noise) is None:
         return Remedy()
     # A verdict is as near as the difference is far from zero, or inside the margin.
-    distance = max(abs(estimate.value), (margin or 0) - abs(estimate.value))
+    distance = max(abs(estimate.value), _room_in_margin(estimate.value, noise, margin or 0))
     for seeds in MORE_SEEDS:
         error, freedom = noise.standard_error(seeds)
         if distance > error * stdtrit(freedom, 1 - level / 2):
