@@ -18,16 +18,20 @@ NODE = [sys.executable, "-m", "drsweep.backends.ray.start", HEAD]
 DDP = (ONE_RUN, "--set=resources.workers=2", "--set=base.epochs=12")
 PACED = "--set=base.schedule.pause=0.2"
 SKEW_SECONDS = 300  # S3 refuses requests from a clock that is off by more than 900
+# Linux has one wall clock for all namespaces, so each Python process on the host moves its own.
+SKEW = f"import time, time_machine; time_machine.travel(time.time() + {SKEW_SECONDS}).start()"
 
 
 class Hosts(Lab):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, f"s3://{BUCKET}")
         self.address = "http://127.0.0.1:8265"
+        (folder / "skew").mkdir()
+        (folder / "skew" / "sitecustomize.py").write_text(SKEW)
         subprocess.Popen([*NODE, "--head", "--cpus=0"])
         self.workers = {name: self.boot(name) for name in ("node1", "node2")}
         self.build_hub_once()
-        subprocess.run([*NODE, "--wait-for=3"], check=True)
+        subprocess.run([*NODE, "--wait-for=3"], check=True, timeout=90)
 
     def boot(self, name: str) -> Host:
         host = Host(name)
@@ -38,12 +42,7 @@ class Hosts(Lab):
     def on(self, host: Host, *words: str) -> list[str]:
         settings = [f"DRSWEEP_CACHE={self.folder / host.name}"]
         if host.name == "node2":
-            library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-            settings += [
-                f"LD_PRELOAD={library}",
-                f"FAKETIME=+{SKEW_SECONDS}",
-                "FAKETIME_DONT_FAKE_MONOTONIC=1",
-            ]
+            settings += [f"PYTHONPATH={self.folder / 'skew'}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"]
         return host.command("env", *settings, *words)
 
 
@@ -62,7 +61,9 @@ def set_up(folder: Path) -> Iterator[Hosts]:
 def clock_skewed(lab: Hosts) -> None:
     """A job trains across both workers. A second launch from the one whose clock is ahead leaves it alone."""
     skewed = lab.workers["node2"]
-    its_time = float(subprocess.check_output(lab.on(skewed, "date", "+%s")))
+    its_time = float(
+        subprocess.check_output(lab.on(skewed, sys.executable, "-c", "import time; print(time.time())"))
+    )
     expect(abs(its_time - time.time() - SKEW_SECONDS) < 5, "the clock is not skewed")
     launcher = lab.launch(*DDP, PACED)
     until(lambda: lab.store.children("leases"), "a lease", launcher)

@@ -23,7 +23,7 @@ GRID = {
     "search": {"strategy": "grid", "axes": {"model.kernel": [2, 3]}},
 }
 PACED = """\
-import time
+import os, time
 from dataclasses import dataclass
 from drsweep.plugin import Schedule, option, register
 
@@ -33,7 +33,7 @@ class Paced(Schedule):
     pause: float = option(0.0, "Seconds to wait in each step, to make epochs long.", in_identity=False)
 
     def decay(self, epoch, epochs, losses):
-        time.sleep(self.pause)
+        time.sleep(0 if "HURRY" in os.environ else self.pause)
         return 1.0
 """
 ONE_RUN = "--set=search.axes.model.kernel=[3]"
@@ -83,6 +83,11 @@ class Lab:
 
     def until_a_checkpoint(self, launcher: Launcher) -> None:
         until(lambda: self.files("checkpoint.pt"), "a checkpoint", launcher)
+
+    def expect_to_go_on_within_the_epoch(self) -> None:
+        ends(start(["env", "HURRY=1", *self.command(*ONE_LONG_EPOCH, SLOWLY)]), 0)
+        expect("after epoch 0 and" in self.logs(), f"it started again:\n{self.logs()}")
+        self.expect_undisturbed_results(*ONE_LONG_EPOCH)
 
     def results(self, name: str = "grid") -> list[str]:
         """Each trial's score and a digest of its weights, having checked that its run is whole."""

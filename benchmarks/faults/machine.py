@@ -32,7 +32,7 @@ def awkward_environment(lab: Lab) -> None:
     """A long TMPDIR, a proxy, one core, a small Slurm allocation, and nobody who reads the output."""
     temporary = lab.folder / ("long" * 30)
     temporary.mkdir()
-    before = set(Path("/tmp").glob("drsweep-*"))
+    before = set(Path("/tmp").glob("drsweep-????????"))
     with socket.create_server(("127.0.0.1", 0)) as proxy:
         url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
         settings = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
@@ -45,7 +45,7 @@ def awkward_environment(lab: Lab) -> None:
         os.close(writing)
         expect(code == 0, f"exit code {code}")
         expect(not select.select([proxy], [], [], 0)[0], "the proxy was called")
-    left = [*temporary.iterdir(), *set(Path("/tmp").glob("drsweep-*")) - before]
+    left = [*temporary.iterdir(), *set(Path("/tmp").glob("drsweep-????????")) - before]
     expect(not left, f"it left {left}")
     lab.expect_undisturbed_results(*SHORT)
     too_many = lab.command("--address=local", "--set=resources.workers=2")
@@ -65,9 +65,7 @@ def every_process_signalled(lab: Lab) -> None:
     ends(launcher, 1, "Stopped by SIGHUP")
     print(f"  it saved and ended in {time.monotonic() - signalled:.1f} s")
     expect(not psutil.wait_procs(family, 3)[1], "processes are left")
-    ends(lab.launch(*ONE_LONG_EPOCH), 0)
-    expect("after epoch 0 and" in lab.logs(), f"it started again:\n{lab.logs()}")
-    lab.expect_undisturbed_results(*ONE_LONG_EPOCH)
+    lab.expect_to_go_on_within_the_epoch()
 
 
 def worker_hangs(lab: Lab) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.faults.lab import ONE_LONG_EPOCH, ONE_RUN, SLOWLY, Lab, ends, expect, until
+from benchmarks.faults.lab import ONE_LONG_EPOCH, ONE_RUN, SLOWLY, Lab, expect, until
 from benchmarks.faults.network import Host, become_the_head
 
 SCRIPT = Path(__file__).parents[2] / "cluster" / "slurm.sbatch"
@@ -58,11 +58,6 @@ class Slurm(Lab):
         expect(saying in said and "Traceback" not in said, said)
         time.sleep(1)
         expect(not (left := list(Path("/var/tmp").iterdir())), f"it left {left}")
-
-    def expect_to_go_on_within_the_epoch(self) -> None:
-        ends(self.launch(*ONE_LONG_EPOCH), 0)
-        expect("after epoch 0 and" in self.logs(), f"it started again:\n{self.logs()}")
-        self.expect_undisturbed_results(*ONE_LONG_EPOCH)
 
     def _has_ended(self) -> bool:
         return not _output("squeue", "--noheader", f"--jobs={self.job}")

@@ -22,6 +22,15 @@ from drsweep.backends.ray import local
 from drsweep.backends.ray.reaper import Reaper
 
 _SECONDS_TO_JOIN = 300
+# Even when it is given its address, `ray start` looks up the route to a public DNS server to find it.
+_RAY_AT_ADDRESS = """\
+import sys
+from ray._private import services
+from ray.scripts.scripts import main
+own_address = sys.argv.pop(1)
+services.node_ip_address_from_perspective = lambda address=None: own_address
+main()
+"""
 
 
 def run_node(
@@ -36,15 +45,16 @@ def run_node(
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     host, _, port = address.rpartition(":")
+    own_address = _own_address_towards(host, int(port))
     limits, scratch, real_home = local.local_limits(), local.new_scratch_folder(), Path.home()
     home = scratch / "home"
     if cpus is not None:
         limits["num_cpus"] = cpus
     with closing(Reaper(scratch)) as reaper, suppress(KeyboardInterrupt):
         command = [
-            *[sys.executable, "-m", "ray.scripts.scripts", "start", "--block"],
+            *[sys.executable, "-c", _RAY_AT_ADDRESS, own_address, "start", "--block"],
             *[f"--{name.strip('_').replace('_', '-')}={value}" for name, value in limits.items()],
-            f"--node-ip-address={_own_address_towards(host, int(port))}",
+            f"--node-ip-address={own_address}",
             f"--temp-dir={local.ray_folder(scratch)}",
             *["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={_free_port()}"],
         ]
