@@ -102,27 +102,25 @@ def begin(store, tmp_path, notes):
 
 
 STALLING = """\
-import time
+import os, time
 from dataclasses import dataclass
-from drsweep.plugin import Schedule, option, register
+from drsweep.plugin import Schedule, register
 
 @register("stalling")
 @dataclass(frozen=True)
 class Stalling(Schedule):
-    hangs: bool = option(False, "Make a checkpoint due in epoch 2, and never end epoch 3.", in_identity=False)
-
     def decay(self, epoch, epochs, losses):
-        if self.hangs and epoch in (1, 2):
+        if epoch in (1, 2) and "STALLING_IS_OVER" not in os.environ:  # epoch 2 makes a checkpoint due
             time.sleep(2.1 if epoch == 1 else 600)
         return 1.0
 """
 
 
-def stalling(folder, hangs):
+def stalling(folder):
     """The keys of a sweep whose one run stands still in its third epoch, however fast the machine is."""
     (folder / "stalling.py").write_text(STALLING)
     return {
-        "base": {"epochs": 4, "schedule": {"name": "stalling", "hangs": hangs}},
+        "base": {"epochs": 4, "schedule": "stalling"},
         "plugins": ["stalling.py"],
     }
 

@@ -3,8 +3,8 @@
     python -m benchmarks.faults [GROUP or SCENARIO]...
 
 The groups are two_nodes, machine, hosts and slurm. Each runs in network, process and mount namespaces of
-its own, which have no route out and whose processes end with it. That needs Linux, root and iproute2. `hosts` also
-needs SeaweedFS, as `two_nodes` does, and `slurm` Debian's slurm-wlm and munge.
+its own, which have no route out and whose processes end with it. That needs Linux, root and iproute2.
+`two_nodes` and `hosts` also need SeaweedFS, and `slurm` needs Debian's slurm-wlm and munge.
 """
 
 import os

@@ -78,7 +78,7 @@ def test_an_epoch_that_outlasts_the_grace_period_is_given_up(address, store, tmp
 
     monkeypatch.setattr("drsweep.scheduling.halt.GRACE_SECONDS", 0.5)
     after_epoch(monkeypatch, 2, stop_after_answering)
-    sweep = write_sweep(tmp_path, **stalling(tmp_path, hangs=True))
+    sweep = write_sweep(tmp_path, **stalling(tmp_path))
     with pytest.raises(DrsweepError, match="Stopped by the test"):
         drsweep.launch(sweep, store=store.url, address=address)
     revision = find_revision(store, "study")

@@ -4,6 +4,7 @@ import ipaddress
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 
@@ -60,14 +61,14 @@ def test_doctor_names_what_is_wrong_with_its_fix(drsweep, tmp_path, monkeypatch)
 
 
 def test_a_killed_launch_leaves_nothing_running_and_ends_with_the_same_weights(
-    drsweep, begin, store, tmp_path
+    drsweep, begin, store, tmp_path, monkeypatch
 ):
     command = [
         sys.executable,
         "-m",
         "drsweep",
         "launch",
-        write_sweep(tmp_path, **stalling(tmp_path, hangs=True)),
+        write_sweep(tmp_path, **stalling(tmp_path)),
         "--store",
         store.url,
     ]
@@ -75,6 +76,10 @@ def test_a_killed_launch_leaves_nothing_running_and_ends_with_the_same_weights(
         try:
             wait_for(lambda: max(map(len, stored_epochs(store)), default=0) == 2)
             family = psutil.Process(launcher.pid).children(recursive=True)
+            reaper = next(
+                each for each in psutil.Process(launcher.pid).children() if "reaper.py" in str(each.cmdline())
+            )
+            scratch = Path(reaper.cmdline()[-1])
             listening = [
                 ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:"))
                 for connection in psutil.net_connections()
@@ -84,6 +89,8 @@ def test_a_killed_launch_leaves_nothing_running_and_ends_with_the_same_weights(
             launcher.kill()
         wait_for(lambda: not any(map(is_at_work, family)), 45)  # Ray's agents would stay for 60 s
         said = launcher.stderr.read().splitlines()
+    assert scratch.name.startswith("drsweep-")
+    assert not scratch.exists()
     assert listening
     assert all(address.is_loopback for address in listening)
     assert all(line.startswith(("Ray dashboard", "The cluster", "Sweep", "study@1")) for line in said), said
@@ -91,11 +98,12 @@ def test_a_killed_launch_leaves_nothing_running_and_ends_with_the_same_weights(
 
     (run,) = find_revision(store, "study").trials()[0].runs
     assert attempt_files(store, run, "checkpoint.pt")
-    assert begin(**stalling(tmp_path, hangs=False)).run().epochs[0][1] == 2
+    monkeypatch.setenv("STALLING_IS_OVER", "1")
+    assert begin(**stalling(tmp_path)).run().epochs[0][1] == 2
     resumed = store.read(find_run(store, run).file("weights.safetensors"))
     for entry in store.entries("runs"):
         store.delete(entry.key)
-    assert begin(**stalling(tmp_path, hangs=False), name="unbroken").run().epochs[0][1] == 1
+    assert begin(**stalling(tmp_path), name="unbroken").run().epochs[0][1] == 1
     assert store.read(find_run(store, run).file("weights.safetensors")) == resumed
 
 
