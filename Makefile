@@ -39,7 +39,8 @@ bench: install
 	$(BIN)/python -m benchmarks.selective_scan
 	$(BIN)/python -m benchmarks.scheduling
 	$(BIN)/python -m benchmarks.frozen_backbone "$(DATA)"
-	$(BIN)/python -m benchmarks.pruning "$(DATA)"
+	$(BIN)/python -m benchmarks.search "$(DATA)/curves/taskset.npz"
+	$(BIN)/python -m benchmarks.search.scale
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; export DRSWEEP_CACHE="$$scratch/cache"; \
 	$(BIN)/python -m benchmarks.hub_scale "$$scratch/hubs"; \
 	$(BIN)/python -m benchmarks.feeding "$$scratch/hubs/store"

@@ -23,6 +23,7 @@ _OWN_MODULE = [
     "report",
     "show",
     "status",
+    "study",
 ]
 MODULES = {name: name for name in _OWN_MODULE} | {"stop": "status"}
 MODULES |= dict.fromkeys(["histories", "load_model", "predictions"], "python_only")

@@ -55,6 +55,8 @@ class Outcome:
     site: Site | None = None
     suspect: Literal["gpu", "node"] | None = None
     """What may be at fault, other than the run's own config and code."""
+    multiply_adds: int | None = None
+    """Of one photo's forward pass, from a run that stopped and so has no record."""
 
 
 @dataclass(frozen=True)

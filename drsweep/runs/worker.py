@@ -96,7 +96,7 @@ def _train(spec: RunSpec, attempt: Attempt, report: Report, device: torch.device
 
     _take_steps(trainer, attempt, may_go_on)
     if not trainer.finished:
-        return Outcome("stopped")
+        return Outcome("stopped", multiply_adds=trainer.cost.multiply_adds)
     result = trainer.result()
     trainer.verify(result)
     if record := attempt.finish(result, trainer.cost, splits):

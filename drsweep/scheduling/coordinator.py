@@ -3,6 +3,8 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from drsweep.config.shareable import shareable_command, shareable_document
@@ -13,7 +15,6 @@ from drsweep.scheduling.halt import Halt
 from drsweep.scheduling.identity import StoredSweep
 from drsweep.scheduling.revisions import RevisionChoice
 from drsweep.scheduling.scheduler import TrialScheduler
-from drsweep.search.tpe import Optuna
 from drsweep.store.records import now
 from drsweep.store.runs import run_name
 from drsweep.store.sweeps import SweepState, Trial
@@ -52,7 +53,7 @@ class Coordinator:
         self._failed_before = {trial.number for trial in choice.trials if trial.status == "failed"}
         self._started = self._state_saved = time.monotonic()
         self._first_epoch: float | None = None
-        self._trials_trained = 0
+        self._trials_trained: set[int] = set()
         self._has_spare = False
         for plugin in stored.plugins:
             plugin.save(stored.store)
@@ -66,7 +67,9 @@ class Coordinator:
             possible_trials=self._possible_trials(),
             phase="running",
         )
-        self._scheduler = TrialScheduler(stored, revision, choice.trials, self._announce, progress.note)
+        self._scheduler = TrialScheduler(
+            stored, revision, choice.trials, self._announce, progress.note, self._unlocked
+        )
 
     @property
     def trials(self) -> list[Trial]:
@@ -77,9 +80,10 @@ class Coordinator:
         return self._sweep.strategy.prunes(self._sweep.space)
 
     def has_work(self) -> bool:
-        spec = self._scheduler.next_run(self._may_search())
-        if spec:
-            self._scheduler.put_back(spec)
+        with self._lock:
+            spec = self._scheduler.next_run(self._may_search())
+            if spec:
+                self._scheduler.put_back(spec)
         return spec is not None
 
     def running_count(self) -> int:
@@ -192,9 +196,7 @@ class Coordinator:
 
     def _possible_trials(self) -> int | None:
         size = self._sweep.strategy.size(self._sweep.space)
-        return (
-            size if size > self._sweep.trial_limit and not isinstance(self._sweep.strategy, Optuna) else None
-        )
+        return size if size > self._sweep.trial_limit and not self._sweep.strategy.samples else None
 
     def _best(self, curve: Curve) -> float | None:
         return max(
@@ -208,7 +210,7 @@ class Coordinator:
             if trial.status == "running"
             for run in trial.runs
         )
-        done = self._trials_trained + under_way
+        done = len(self._trials_trained) + under_way
         if self._first_epoch is None or done < 0.5:
             return None
         at_this_pace = (time.monotonic() - self._first_epoch) / done * (trials_left - under_way)
@@ -216,6 +218,15 @@ class Coordinator:
 
     def _seconds(self) -> float:
         return self._earlier_seconds + time.monotonic() - self._started
+
+    @contextmanager
+    def _unlocked(self) -> Iterator[None]:
+        """Lets workers be answered while `next_run` waits for a proposal."""
+        self._lock.release()
+        try:
+            yield
+        finally:
+            self._lock.acquire()
 
     def _may_search(self) -> bool:
         return self._seconds() < self._sweep.strategy.max_seconds
@@ -226,13 +237,13 @@ class Coordinator:
 
     def _announce(self, trial: Trial) -> None:
         trained = any(run in self._furthest for run in trial.runs)
-        self._trials_trained += trained
+        self._trials_trained |= {trial.number} if trained else set()
         objective = self._sweep.space.objectives[0]
         if trial.status == "completed":
             score = trial.scores[objective]
             detail = f": val {objective} {'undefined' if score is None else f'{score:.3f}'}"
             detail += "" if trained else " (from the store)"
-        elif trial.status == "pruned":
+        elif trial.status == "pruned" and not trial.reason:
             detail = f" after epoch {len(trial.curve)}"
         else:
             detail = f": {_first_line(trial.reason)}"

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 from drsweep.config.shareable import shareable_document
+from drsweep.config.sweep import Sweep
 from drsweep.errors import InputError
 from drsweep.options import Config, Json
 from drsweep.runs.lineage import name_of_run, without_revision
@@ -104,23 +106,20 @@ def _respelled(stored: StoredSweep, revision: Revision) -> list[Trial] | None:
     if wrongly_pruned(trials):
         return None
     stored.look_up(run for trial in trials for run in trial.runs)
-    references = {
-        key: {text for config in stored.sweep.examples if isinstance(text := value_at(config, key), str)}
-        for key in _REFERENCES
-    }
     respelled = []
     for trial in trials:
-        spellings = _spellings(stored, trial, references)
-        config = next((config for config in spellings if _gives_its_runs(stored, config, trial)), None)
+        config = next(
+            (config for config in spellings(stored, trial) if gives_its_runs(stored, config, trial)), None
+        )
         if config is None:
             return None
         respelled.append(trial.model_copy(update={"config": config}))
     return respelled
 
 
-def _spellings(stored: StoredSweep, trial: Trial, references: dict[str, set[str]]) -> Iterator[Config]:
+def spellings(stored: StoredSweep, trial: Trial) -> Iterator[Config]:
     """A hub may have been renamed, weights moved or named another way, and options added by an upgrade."""
-    space = stored.sweep.space
+    space, references = stored.sweep.space, _references(stored.sweep)
     names = [name for name, hub in stored.hubs.items() if hub.fingerprint == trial.hub]
     if (own := stored.sweep.hub_of(trial.config)) in stored.hubs:
         names = [own]
@@ -135,7 +134,15 @@ def _spellings(stored: StoredSweep, trial: Trial, references: dict[str, set[str]
             yield space.change(config, dict(zip(stale, values, strict=True))) if stale else config
 
 
-def _gives_its_runs(stored: StoredSweep, config: Config, trial: Trial) -> bool:
+@lru_cache(maxsize=1)
+def _references(sweep: Sweep) -> dict[str, set[str]]:
+    return {
+        key: {text for config in sweep.examples if isinstance(text := value_at(config, key), str)}
+        for key in _REFERENCES
+    }
+
+
+def gives_its_runs(stored: StoredSweep, config: Config, trial: Trial) -> bool:
     if not trial.runs:  # its options do not go together
         return True
     with suppress(InputError):

@@ -1,12 +1,13 @@
 """Which results of version 0.1.0 one of its faults may have touched. A launch trains those again."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property, partial
 
+from drsweep.options import Config
 from drsweep.plugins.history import fault_of, took_part
-from drsweep.search.halving import rungs
 from drsweep.store import Store, StoreError
 from drsweep.store.integrity import safetensors_header
 from drsweep.store.keys import run_key
@@ -126,8 +127,14 @@ def wrongly_pruned(trials: list[Trial]) -> list[Trial]:
         for trial in trials
         if trial.drsweep == _FAULTY
         and trial.status == "pruned"
-        and (len(schedules) > 1 or len(trial.curve) not in rungs(trial.config))
+        and (len(schedules) > 1 or len(trial.curve) not in _sound_rungs(trial.config))
     ]
+
+
+def _sound_rungs(config: Config) -> tuple[int, int]:
+    """Where the halving of version 0.1.0 judged a trial, if that was past its warm-up."""
+    first = max(2, math.ceil(config["epochs"] / 9), math.ceil(config["schedule"].get("warmup", 0)) + 1)
+    return first, first * 3
 
 
 def _listed(items: Iterable[object]) -> str:

@@ -1,5 +1,6 @@
 """What every strategy offers. None keeps state, so a relaunch goes on exactly where the records end."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*([smhd])(?:ec|econd|in|inute|r|our|ay)?s?\s*"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Space:
     """What a strategy knows of its sweep."""
 
@@ -33,10 +34,27 @@ class Space:
     def signed(self, score: float) -> float:
         return signed(self.objectives[0], score)
 
+    def best_of(self, curve: Iterable[float | None]) -> float:
+        """The best score of these epochs, signed so that more is better."""
+        scores = [score for score in curve if score is not None]
+        return max(self.signed(min(scores)), self.signed(max(scores))) if scores else -math.inf
+
+    def best_known(self, trial: Trial) -> float:
+        """A completed trial's merit, or the best that a running or pruned one has reached."""
+        if trial.status in ("running", "pruned"):
+            return self.best_of(trial.curve)
+        return -math.inf if (merit := self.merit(trial)) is None else merit
+
     def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
         """The trials that have a score, best first. Equal ones keep their order."""
         scored = [(merit, trial) for trial in trials if (merit := self.merit(trial)) is not None]
         return [trial for _, trial in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def cost_of(trial: Trial) -> float | None:
+    """The multiply-adds that one photo's forward passes take in a full run, if they are known."""
+    multiply_adds = trial.scores.get("multiply_adds") or trial.multiply_adds
+    return multiply_adds and multiply_adds * trial.config["epochs"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +75,23 @@ class Example(NamedTuple):
 class Confirm:
     top: int = option(3, "How many of the best trials to train again.", ge=1, le=100)
     seeds: int = option(5, "How many fresh seeds each of them gets.", ge=1, le=100)
+    prune: bool = option(True, "Give no more seeds to a finalist that has clearly lost.")
+
+
+class Judge(ABC):
+    """Prunes one launch's trials. It knows only what it is told, so the stored trials can restore it."""
+
+    @abstractmethod
+    def record(self, trial: Trial) -> None:
+        """Takes in a trial's new state. Trials first come in the order of their numbers."""
+
+    @abstractmethod
+    def should_stop(self, trial: Trial) -> bool:
+        """Asked after each new epoch of a trial's first run has been recorded."""
+
+    def next_to_resume(self, is_ending: bool) -> int | None:
+        """A pruned trial that should go on now. `is_ending` says that no more trials will be proposed."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -69,6 +104,8 @@ class Strategy(Component, ABC, kind="strategy"):
 
     compares_trials: ClassVar[bool] = False
     """Whether the scores so far steer the proposals."""
+    samples: ClassVar[bool] = False
+    """Whether a proposal takes time, and never has to wait for a running trial."""
 
     def __post_init__(self) -> None:
         if self.max_seconds <= 0:
@@ -103,9 +140,12 @@ class Strategy(Component, ABC, kind="strategy"):
         """If so, a trial's other seeds wait until its first has finished."""
         return False
 
-    def should_stop(self, space: Space, trial: Trial, trials: Sequence[Trial]) -> bool:
-        """Asked after each epoch of a trial's first seed."""
-        return False
+    def judge(self, space: Space) -> Judge | None:
+        """A new judge, if the strategy prunes."""
+        return None
+
+    def prunes_finalists(self, space: Space) -> bool:
+        return bool(self.confirm and self.confirm.prune) and len(space.objectives) == 1
 
     def tables(self, space: Space, trials: Sequence[Trial]) -> list[Study]:
         return []

@@ -3,6 +3,13 @@ import json
 import pytest
 
 from drsweep.config.sweep import Request, load_sweep
+from drsweep.plugins.loading import PLUGINS
+
+
+@pytest.fixture(autouse=True, scope="module")
+def leave_no_plugin_behind():
+    yield
+    PLUGINS.activate([])
 
 
 @pytest.fixture

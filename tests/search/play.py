@@ -1,5 +1,6 @@
 """Playing a strategy through, with a function in place of training."""
 
+from drsweep import __version__
 from drsweep.store.sweeps import Trial
 
 
@@ -23,4 +24,14 @@ def play(sweep, score, trials=(), limit=None):
 
 
 def make_trial(number, config, **fields):
-    return Trial(**{"number": number, "config": config, "hub": "", "seeds": (0,), "runs": (), **fields})
+    return Trial(
+        **{
+            "number": number,
+            "config": config,
+            "hub": "",
+            "seeds": (0,),
+            "runs": (),
+            "drsweep": __version__,
+            **fields,
+        }
+    )

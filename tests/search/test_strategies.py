@@ -1,15 +1,10 @@
 import math
 
 import numpy as np
-import optuna
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from drsweep.digest import digest
 from drsweep.search.confirm import confirmation_table, propose_confirmation
-from drsweep.search.halving import loses_at_its_rung, rungs
-from drsweep.search.strategy import Space
 from tests.search.play import make_trial, play
 
 AXES = {"model.kernel": [1, 2, 3], "optimizer": ["adam", "sgd"]}
@@ -145,48 +140,6 @@ class TestOptuna:
         sweep = sweep_of(SEARCHES[-1], objective=["qwk", "parameters"])
         trials = play(sweep, lambda config: "diverged" if arbitrary(config) < 0.3 else arbitrary(config))
         assert (len(trials), sweep.strategy.prunes(sweep.space)) == (14, False)
-
-    def test_the_base_is_never_pruned(self, sweep_of):
-        sweep = sweep_of(SEARCHES[-1], base={"epochs": 9})
-        trials = [make_trial(number, sweep.base, curve=(0, score)) for number, score in enumerate([0, 0, 1])]
-        assert [sweep.strategy.should_stop(sweep.space, trial, trials) for trial in trials] == [
-            False,
-            True,
-            False,
-        ]
-
-
-@given(st.lists(st.lists(st.floats(0, 1), min_size=10, max_size=10), min_size=2, max_size=8))
-def test_halving_from_records_stops_what_a_live_optuna_study_stops(curves):
-    space = Space({"epochs": 10, "schedule": {}}, (0,), ("qwk",), change=None)
-    pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=rungs(space.base)[0], reduction_factor=3)
-    study, trials = optuna.create_study(direction="maximize", pruner=pruner), []
-    for number, curve in enumerate(curves):
-        live = study.ask()
-        for epoch in range(1, 10):
-            trials[number:] = [make_trial(number, space.base, curve=curve[:epoch])]
-            live.report(max(curve[:epoch]), epoch)
-            stops = loses_at_its_rung(space, trials[-1], trials)
-            assert stops == live.should_prune()
-            if stops:
-                break
-
-
-def test_no_trial_is_pruned_inside_its_warm_up_or_for_a_longer_schedule():
-    """All learn alike for the rate that they have spent, so the longest schedule ends best."""
-    space = Space({}, (0,), ("qwk",), change=None)
-
-    def trial(number, epochs, warmup, until):
-        spent = np.cumsum(np.minimum(1, (np.arange(epochs) + 0.5) / (warmup or 1e-9)))
-        curve = tuple(1 - np.exp(-spent / 20))[:until]
-        return make_trial(number, {"epochs": epochs, "schedule": {"warmup": warmup}}, curve=curve)
-
-    rivals = [trial(number, epochs, 0, epochs) for number, epochs in enumerate([3, 18, 18, 30])]
-    for epoch in range(1, 54):
-        best = trial(4, 54, 8, epoch)
-        assert not loses_at_its_rung(space, best, [*rivals, best])
-    short = trial(5, 9, 4, 5)
-    assert loses_at_its_rung(space, short, [*rivals, short])
 
 
 def test_finalists_are_confirmed_on_seeds_that_the_search_never_saw(sweep_of):

@@ -1,0 +1,1 @@
+"""Replays recorded learning curves through drsweep's scheduler and through stock Optuna."""
