@@ -58,7 +58,8 @@ class StageReader:
     def of(self, runs: Iterable[str]) -> dict[str, Stage]:
         if time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + leases.BEAT_SECONDS
-            self._stages = find_stages(self._store, runs)
+            with suppress(StoreError):  # the launch's own writes will report a store that stays away
+                self._stages = find_stages(self._store, runs)
         return self._stages
 
 
