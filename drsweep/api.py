@@ -12,6 +12,7 @@ from typing import Any
 
 _OWN_MODULE = [
     "audit",
+    "clean",
     "doctor",
     "evaluate",
     "export",
@@ -25,7 +26,7 @@ _OWN_MODULE = [
     "status",
     "study",
 ]
-MODULES = {name: name for name in _OWN_MODULE} | {"stop": "status"}
+MODULES = {name: name for name in _OWN_MODULE} | {"stop": "status", "delete": "clean"}
 MODULES |= dict.fromkeys(["histories", "load_model", "predictions"], "python_only")
 """The module of `drsweep.commands` that holds each function."""
 

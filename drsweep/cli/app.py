@@ -9,6 +9,7 @@ import typer
 
 from drsweep import __version__
 from drsweep.cli.audit import audit
+from drsweep.cli.clean import clean, delete
 from drsweep.cli.deploy import export, predict
 from drsweep.cli.launch import launch
 from drsweep.cli.leaderboard import evaluate, leaderboard, report
@@ -26,6 +27,8 @@ for command in (
     status,
     show,
     stop,
+    delete,
+    clean,
     leaderboard,
     report,
     prepare,
