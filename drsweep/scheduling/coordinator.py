@@ -5,7 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 
 from drsweep.config.shareable import shareable_command, shareable_document
 from drsweep.dotted import settings_text, varying
@@ -17,6 +18,7 @@ from drsweep.scheduling.revisions import RevisionChoice
 from drsweep.scheduling.scheduler import TrialScheduler
 from drsweep.store.records import now
 from drsweep.store.runs import run_name
+from drsweep.store.stages import StageReader
 from drsweep.store.sweeps import SweepState, Trial
 
 MAX_LOSSES = 3
@@ -30,6 +32,7 @@ class _Running:
     spec: RunSpec
     curve: Curve = ()
     has_reported: bool = False
+    started: float = field(default_factory=time.monotonic)
 
 
 class Coordinator:
@@ -55,6 +58,7 @@ class Coordinator:
         self._first_epoch: float | None = None
         self._trials_trained: set[int] = set()
         self._has_spare = False
+        self._stages = StageReader(stored.store)
         for plugin in stored.plugins:
             plugin.save(stored.store)
         earlier = revision.state()
@@ -136,7 +140,9 @@ class Coordinator:
 
     def save_state(self, ended: bool = False) -> None:
         with self._lock:
+            left = None if ended else self._seconds_left()
             update = {
+                "expected_end": None if left is None else now() + timedelta(seconds=left),
                 "phase": self._last_phase() if ended else "running",
                 "seconds": self._seconds(),
                 "trial_count": len(self.trials),
@@ -147,9 +153,9 @@ class Coordinator:
             self._state_saved = time.monotonic()
 
     def show_status(self) -> None:
+        stages = self._stages.of(list(self._running))  # outside the lock, as it asks the store
         with self._lock:
-            space, planned = self._sweep.space, max(self._state.planned_trials, len(self.trials))
-            ended = sum(trial.status != "running" for trial in self.trials)
+            space, (ended, planned) = self._sweep.space, self._ended_and_planned()
             running = [
                 RunStatus(
                     trial.number,
@@ -158,12 +164,15 @@ class Coordinator:
                     trial.config["epochs"],
                     self._best(state.curve),
                     settings_text(trial.config, self._axes),
+                    state.curve,
+                    stages.get(run),
+                    time.monotonic() - state.started,
                 )
                 for run, state in self._running.items()
                 for trial in self._scheduler.trials_of(run)[:1]
             ]
             best = next(iter(space.ranked(self.trials)), None)
-            left = self._seconds_left(planned - ended)
+            left = self._seconds_left()
         title, objective = str(self.revision), space.objectives[0]
         leader = (best.number, best.scores[objective]) if best else None
         self._progress.sweep(SweepStatus(title, objective, ended, planned, running, leader, left))
@@ -203,7 +212,12 @@ class Coordinator:
             (score for score in curve if score is not None), key=self._sweep.space.signed, default=None
         )
 
-    def _seconds_left(self, trials_left: int) -> float | None:
+    def _ended_and_planned(self) -> tuple[int, int]:
+        ended = sum(trial.status != "running" for trial in self.trials)
+        return ended, max(self._state.planned_trials, len(self.trials))
+
+    def _seconds_left(self) -> float | None:
+        ended, planned = self._ended_and_planned()
         under_way = sum(
             self._furthest[run] / trial.config["epochs"] / len(trial.runs)
             for trial in self.trials
@@ -213,7 +227,7 @@ class Coordinator:
         done = len(self._trials_trained) + under_way
         if self._first_epoch is None or done < 0.5:
             return None
-        at_this_pace = (time.monotonic() - self._first_epoch) / done * (trials_left - under_way)
+        at_this_pace = (time.monotonic() - self._first_epoch) / done * (planned - ended - under_way)
         return max(0, min(at_this_pace, self._sweep.strategy.max_seconds - self._seconds()))
 
     def _seconds(self) -> float:
