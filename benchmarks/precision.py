@@ -2,8 +2,11 @@
 
     python -m benchmarks.precision
 
-The ratio is 1 on a processor without bfloat16. The two sides take turns, and each one's best epoch counts.
+The ratio is 1 on a processor without bfloat16. The two sides take turns, and each one's best epoch counts,
+in processor time.
 """
+
+import time
 
 import numpy as np
 import torch
@@ -29,11 +32,17 @@ def trainer(backbone: str, precision: str) -> Trainer:
     return Trainer(config, data, 0, "qwk", torch.device("cpu"))
 
 
+def epoch_seconds(run: Trainer) -> float:
+    started = time.process_time()
+    run.run_epoch()
+    return time.process_time() - started
+
+
 def main() -> None:
     torch.set_num_threads(1)
     for backbone, side in BACKBONES.items():
         runs = [trainer(backbone, precision) for precision in ("float32", "mixed")]
-        full, mixed = np.min([[run.run_epoch().seconds for run in runs] for _ in range(EPOCHS)], axis=0)
+        full, mixed = np.min([[epoch_seconds(run) for run in runs] for _ in range(EPOCHS)], axis=0)
         print(f"{backbone} at {side} px: {PHOTOS / mixed:.0f} photos a second, {full / mixed:.2f}× float32")
 
 
