@@ -92,7 +92,7 @@ class _Check:
                 self._check_extras(self._config.loss, outputs, extras)
 
     def _check_extras(self, loss: Loss, outputs: Tensor, extras: tuple[Any, ...]) -> None:
-        what, method, offsets = _named(loss), type(loss).extra_loss, loss.offsets(len(self._classes))
+        what, method, offsets = _named(loss), type(loss).extra_loss, loss.output_biases(len(self._classes))
         outputs = outputs if offsets is None else outputs + offsets
         if (
             more := self._attempt(what, method, lambda: loss.extra_loss(outputs, extras, self._labels))
@@ -101,13 +101,13 @@ class _Check:
 
     def _check_loss(self, loss: Loss, what: str) -> None:
         count, methods = len(self._classes), type(loss)
-        offsets = self._attempt(what, methods.offsets, lambda: loss.offsets(count))
+        offsets = self._attempt(what, methods.output_biases, lambda: loss.output_biases(count))
         outputs = torch.zeros(_PHOTOS, self.task.outputs if offsets is None else len(offsets))
         losses = self._attempt(what, methods.per_photo, lambda: loss.per_photo(outputs, self._labels))
         self._expect_shape(what, losses, (_PHOTOS,), _ONE_EACH, methods.per_photo)
         suspects = (
             methods.probabilities,
-            methods.grades,
+            methods.predicted_classes,
             methods.per_photo,
             getattr(methods, "terms", _named),
         )
@@ -120,7 +120,7 @@ class _Check:
             raise InputError(
                 f"{self._place(*suspects)}: {what}: the outputs that minimise it for the classes "
                 f"{list(range(count))} are read as {predicted}, so training would not help. Say how "
-                "its outputs are read, with the methods `output_count`, `probabilities` and `grades`."
+                "its outputs are read, with `output_count`, `probabilities` and `predicted_classes`."
             )
 
     def _check_augmentation(self, augmentation: Augmentation, what: str) -> None:
@@ -187,7 +187,7 @@ class _Check:
 
 def _grades_at_minimum(loss: Loss, classes: int) -> list[int]:
     """Minimise the loss over free outputs for one photo of each class, and return how they are read."""
-    labels, offsets = torch.arange(classes), loss.offsets(classes)
+    labels, offsets = torch.arange(classes), loss.output_biases(classes)
     free = [
         0.01 * torch.randn(classes, loss.output_count(classes)),
         *([] if offsets is None else [offsets.clone()]),

@@ -87,7 +87,7 @@ class RunConfig:
 
     def check(self, classes: Classes) -> None:
         """Raises ValueError if these options cannot go with a hub's classes."""
-        if (self.loss.regression or self.loss.ordinal) and classes.graded < len(classes):
+        if (self.loss.regression or self.loss.needs_ordered_classes) and classes.graded < len(classes):
             unordered = ", ".join(classes.names[classes.graded :])
             raise ValueError(
                 f'loss "{self.loss.name}" needs every class on one scale of grades, and these are not: '

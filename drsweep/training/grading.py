@@ -17,7 +17,7 @@ _GRADE_SHARE = 0.1
 
 
 class Answers(NamedTuple):
-    """What a network says of some photos. The loss's `grades` gives the predicted class."""
+    """What a network says of some photos. The loss decides how its outputs are read."""
 
     predicted: Labels
     probabilities: NDArray[np.float32]
@@ -31,7 +31,7 @@ def answers_from(outputs: Tensor, loss: Loss, classes: int, thresholds: Threshol
         probabilities = _regression_probabilities(outputs[:, 0].numpy(), thresholds)
         return Answers(probabilities.argmax(1), probabilities, outputs.numpy())
     decoded = loss.probabilities(outputs, classes)
-    return Answers(loss.grades(decoded).long().numpy(), decoded.numpy(), outputs.numpy())
+    return Answers(loss.predicted_classes(decoded).long().numpy(), decoded.numpy(), outputs.numpy())
 
 
 def fit_thresholds(outputs: NDArray[np.floating], labels: Labels, grades: int) -> Thresholds:

@@ -115,7 +115,7 @@ class Predictor:
         self.config, self._classes, self.thresholds = config, classes, thresholds
         task, offsets = (
             Task(config.loss.output_count(classes), config.image_size),
-            config.loss.offsets(classes),
+            config.loss.output_biases(classes),
         )
         self.task = task
         self.width = task.outputs if offsets is None else len(offsets)

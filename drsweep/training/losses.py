@@ -28,14 +28,14 @@ class Loss(Component, kind="loss"):
 
     regression: ClassVar[bool] = False
     """The network has one output, the grade, which thresholds fitted on validation cut into classes."""
-    ordinal: ClassVar[bool] = False
+    needs_ordered_classes: ClassVar[bool] = False
     """The loss is refused for a hub whose classes are not all on one scale of grades."""
 
     def output_count(self, classes: int) -> int:
         """Return the number of outputs that the model is built with, which is its `task.outputs`."""
         return 1 if self.regression else classes
 
-    def offsets(self, classes: int) -> Tensor | None:
+    def output_biases(self, classes: int) -> Tensor | None:
         """Return the first values of biases that are added to the model's outputs and learned with it."""
         return None
 
@@ -55,7 +55,7 @@ class Loss(Component, kind="loss"):
         """Return N×classes probabilities, from N×outputs. A regression's come from its thresholds instead."""
         return outputs.softmax(1)
 
-    def grades(self, probabilities: Tensor) -> Tensor:
+    def predicted_classes(self, probabilities: Tensor) -> Tensor:
         """Return the N predicted classes, from N×classes probabilities."""
         return probabilities.argmax(1)
 

@@ -53,7 +53,7 @@ class Network:
     ) -> None:
         self._config, self._runtime, self._device, self._workers = config, runtime, runtime.device, workers
         task = Task(config.loss.output_count(classes), config.image_size, pretrained)
-        offsets = config.loss.offsets(classes)
+        offsets = config.loss.output_biases(classes)
         self._width = task.outputs if offsets is None else len(offsets)
         self.pass_size = min(-(-config.batch_size // workers.count), config.micro_batch or config.batch_size)
         """The most photos in one pass on one worker."""

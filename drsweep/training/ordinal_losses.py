@@ -14,7 +14,7 @@ from drsweep.training.losses import BatchLoss, Loss, one_hot
 class Cumulative(Loss):
     """A loss whose output k answers the question whether the grade is above k."""
 
-    ordinal: ClassVar[bool] = True
+    needs_ordered_classes: ClassVar[bool] = True
 
     def exceedances(self, outputs: Tensor) -> Tensor:
         """Return the probability that the grade is above 0, above 1, and so on."""
@@ -24,7 +24,7 @@ class Cumulative(Loss):
         above = self.exceedances(outputs)
         return functional.pad(above, (1, 0), value=1) - functional.pad(above, (0, 1))
 
-    def grades(self, probabilities: Tensor) -> Tensor:
+    def predicted_classes(self, probabilities: Tensor) -> Tensor:
         """The median grade, as in both papers. Middle grades are seldom the most probable under CORAL."""
         return (probabilities[:, :-1].cumsum(1) < 0.5).sum(1)
 
@@ -57,7 +57,7 @@ class Coral(Cumulative):
     def output_count(self, classes: int) -> int:
         return 1
 
-    def offsets(self, classes: int) -> Tensor:
+    def output_biases(self, classes: int) -> Tensor:
         return torch.logit(1 - torch.arange(1, classes) / classes)  # all grades start equally likely
 
     def per_photo(self, outputs: Tensor, labels: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ class Coral(Cumulative):
 class Kappa(BatchLoss):
     """One minus the quadratic weighted kappa of a batch, with the softmax in place of predicted grades."""
 
-    ordinal: ClassVar[bool] = True
+    needs_ordered_classes: ClassVar[bool] = True
 
     cross_entropy: float = option(0.0, "The weight of an added cross-entropy term.", ge=0, le=100)
 

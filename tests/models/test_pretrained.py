@@ -134,7 +134,7 @@ def test_runs_share_a_frozen_backbones_features(store, tmp_path, monkeypatch):
 
     first, second = run(), run()
     probes = 4  # for the width, the cost, and twice for the key
-    assert (first[2], second[2]) == (probes + 3 + 25 + 11 + 7, probes + 3)
+    assert (first[2], second[2]) == (probes + 25 + 11 + 7, probes)
     assert (first[0], first[1].weights) == (second[0], second[1].weights)
     saved = safetensors.torch.load(first[1].weights)
     assert torch.equal(saved["backbone.network.bn1.running_var"], network.bn1.running_var)

@@ -78,6 +78,7 @@ def test_a_chain_of_init_from_borrows_from_each_file_that_holds_its_frozen_weigh
     head = stage("head", "blocks", frozen=True)
     assert head.borrowed == (*blocks.borrowed, blocks.file("weights.safetensors"))
     assert head.sizes["weights.safetensors"] < blocks.sizes["weights.safetensors"] / 10
+    assert stage("adapters", lora=2).borrowed == blocks.borrowed
     assert stage("everything", "head").borrowed == ()
 
 

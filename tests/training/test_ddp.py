@@ -46,6 +46,9 @@ ONE_STEP = {"epochs": 1, "batch_size": 25, "optimizer": {"name": "sgd", "lr": 1e
 SAME_AS_ALONE |= {family: family_options(family) | ONE_STEP for family in ("timm", "torchvision")}
 SAME_AS_ALONE |= {
     "recipe, corn": RECIPE | {"loss": "corn", "batch_size": 10},
+    "recipe, LoRA": RECIPE
+    | family_options("csra")
+    | {"model": FAMILIES["csra"] | {"lora": 2}, "micro_batch": 3},
     "recipe, kappa": RECIPE | {"loss": "kappa"},
     "recipe, kappa, batch norm, accumulated": RECIPE
     | HYBRID

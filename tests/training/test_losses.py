@@ -64,16 +64,18 @@ def test_corn_is_the_papers_sum_over_conditional_subsets_and_its_own_log_likelih
     assert loss.per_photo(outputs, labels).sum().item() == pytest.approx(total, rel=1e-5)
     likelihoods = loss.probabilities(outputs, 5).gather(1, labels[:, None])[:, 0]
     torch.testing.assert_close(likelihoods, (-loss.per_photo(outputs, labels)).exp())
-    assert loss.grades(loss.probabilities(outputs, 5)).equal((outputs.sigmoid().cumprod(1) > 0.5).sum(1))
+    assert loss.predicted_classes(loss.probabilities(outputs, 5)).equal(
+        (outputs.sigmoid().cumprod(1) > 0.5).sum(1)
+    )
 
 
 def test_coral_is_the_papers_loss_and_rank(batch):
     loss, labels = parse(Loss, "coral"), batch[1]
-    outputs, levels = batch[0][:, :1] + loss.offsets(5), (labels[:, None] > torch.arange(4)).float()
+    outputs, levels = batch[0][:, :1] + loss.output_biases(5), (labels[:, None] > torch.arange(4)).float()
     expected = -(outputs.sigmoid().log() * levels + (-outputs).sigmoid().log() * (1 - levels)).sum(1)
     torch.testing.assert_close(loss.per_photo(outputs, labels), expected)
-    assert loss.grades(loss.probabilities(outputs, 5)).equal((outputs > 0).sum(1))
-    assert loss.probabilities(loss.offsets(5)[None], 5)[0].tolist() == pytest.approx([0.2] * 5)
+    assert loss.predicted_classes(loss.probabilities(outputs, 5)).equal((outputs > 0).sum(1))
+    assert loss.probabilities(loss.output_biases(5)[None], 5)[0].tolist() == pytest.approx([0.2] * 5)
     assert (loss.probabilities(batch[0][:, :4], 5) >= 0).all()  # even with biases that are out of order
 
 

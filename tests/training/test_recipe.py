@@ -158,7 +158,9 @@ def test_an_ordinal_loss_learns_and_its_stored_weights_answer_alike(loss):
     predictor = inference.Predictor(run.config, 5, result.weights, None, CPU)
     assert predictor.answer(data.val.images).predicted.tolist() == result.val.predicted.tolist()
     if loss == "coral":
-        assert not safetensors.torch.load(result.weights)["loss_offsets"].equal(run.config.loss.offsets(5))
+        assert not safetensors.torch.load(result.weights)["loss_offsets"].equal(
+            run.config.loss.output_biases(5)
+        )
 
 
 def test_the_validation_loss_is_that_of_the_scored_outputs():
@@ -208,6 +210,9 @@ def test_lions_first_step_moves_each_weight_by_the_rate():
         lambda: trainer(**RECIPE | EVERYTHING_RANDOM | {"loss": "kappa", "micro_batch": 3}),
         lambda: trainer(**RECIPE | {"model": FAMILIES["hybrid_attention"], "loss": "coral"}),
         lambda: trainer(model=LAST_BLOCK, image_size=32, epochs=4, ema=0.9, augment={"flips": True}),
+        lambda: trainer(
+            **RECIPE, model={"name": "timm", **TINY_VIT, "lora": 2, "drop_path": 0.3}, micro_batch=5
+        ),
         lambda: own_trainer(DrawsEverywhere),
     ],
 )
