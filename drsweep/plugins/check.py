@@ -21,7 +21,7 @@ from drsweep.training.augment import Augmentation
 from drsweep.training.batches import as_input
 from drsweep.training.config import RunConfig
 from drsweep.training.grading import answers_from, fit_thresholds
-from drsweep.training.losses import Loss, extras_of, logits_of, mean_loss
+from drsweep.training.losses import Loss, extras_of, logits_of, mean_loss, output_width
 from drsweep.training.own_metrics import Metric, own_scores
 from drsweep.training.seeding import seeded
 
@@ -92,8 +92,8 @@ class _Check:
                 self._check_extras(self._config.loss, outputs, extras)
 
     def _check_extras(self, loss: Loss, outputs: Tensor, extras: tuple[Any, ...]) -> None:
-        what, method, offsets = _named(loss), type(loss).extra_loss, loss.output_biases(len(self._classes))
-        outputs = outputs if offsets is None else outputs + offsets
+        what, method, biases = _named(loss), type(loss).extra_loss, loss.output_biases(len(self._classes))
+        outputs = outputs if biases is None else outputs + biases
         if (
             more := self._attempt(what, method, lambda: loss.extra_loss(outputs, extras, self._labels))
         ) is not None:
@@ -101,8 +101,8 @@ class _Check:
 
     def _check_loss(self, loss: Loss, what: str) -> None:
         count, methods = len(self._classes), type(loss)
-        offsets = self._attempt(what, methods.output_biases, lambda: loss.output_biases(count))
-        outputs = torch.zeros(_PHOTOS, self.task.outputs if offsets is None else len(offsets))
+        width = self._attempt(what, methods.output_biases, lambda: output_width(loss, count))
+        outputs = torch.zeros(_PHOTOS, width)
         losses = self._attempt(what, methods.per_photo, lambda: loss.per_photo(outputs, self._labels))
         self._expect_shape(what, losses, (_PHOTOS,), _ONE_EACH, methods.per_photo)
         suspects = (
@@ -187,10 +187,10 @@ class _Check:
 
 def _grades_at_minimum(loss: Loss, classes: int) -> list[int]:
     """Minimise the loss over free outputs for one photo of each class, and return how they are read."""
-    labels, offsets = torch.arange(classes), loss.output_biases(classes)
+    labels, biases = torch.arange(classes), loss.output_biases(classes)
     free = [
         0.01 * torch.randn(classes, loss.output_count(classes)),
-        *([] if offsets is None else [offsets.clone()]),
+        *([] if biases is None else [biases.clone()]),
     ]
     for step in range(_DESCENT_STEPS):
         outputs = sum(each.requires_grad_() for each in free)

@@ -20,7 +20,7 @@ from drsweep.training.dense import (
 )
 from drsweep.training.devices import default_device
 from drsweep.training.grading import Answers, Thresholds, answers_from
-from drsweep.training.losses import logits_of
+from drsweep.training.losses import logits_of, output_width
 from drsweep.training.precision import (
     compute_dtype,
     gains_from_bfloat16,
@@ -29,7 +29,7 @@ from drsweep.training.precision import (
 )
 from drsweep.training.seeding import seeded
 
-OFFSETS = "loss_offsets"
+BIASES = "loss_offsets"
 _PHOTOS_AT_ONCE = 32
 # No run has this key, so random state that a model fails to save cannot come out right by luck.
 PREDICTION_KEY = (0, 0, 0, 2)
@@ -83,15 +83,15 @@ def ends_in_its_head(network: nn.Module) -> bool:
     return forward is Classifier.forward and not (network._forward_hooks or network._forward_pre_hooks)
 
 
-def add_offsets(network: nn.Module, offsets: Tensor | None) -> None:
+def add_biases(network: nn.Module, biases: Tensor | None) -> None:
     """Gives a network the biases that its loss learns. A hook adds them, so its weights keep their names."""
-    if offsets is None:
+    if biases is None:
         return
     last = network.get_submodule("head") if ends_in_its_head(network) else network
-    last.register_parameter(OFFSETS, nn.Parameter(offsets))
+    last.register_parameter(BIASES, nn.Parameter(biases))
 
     def add(layer: nn.Module, _: object, returned: Any) -> Any:
-        logits = logits_of(returned) + layer.get_parameter(OFFSETS)
+        logits = logits_of(returned) + layer.get_parameter(BIASES)
         return (logits, *returned[1:]) if isinstance(returned, tuple) else logits
 
     last.register_forward_hook(add)
@@ -113,17 +113,13 @@ class Predictor:
         precision: str = "float32",
     ) -> None:
         self.config, self._classes, self.thresholds = config, classes, thresholds
-        task, offsets = (
-            Task(config.loss.output_count(classes), config.image_size),
-            config.loss.output_biases(classes),
-        )
-        self.task = task
-        self.width = task.outputs if offsets is None else len(offsets)
+        self.task = Task(config.loss.output_count(classes), config.image_size)
+        self.width = output_width(config.loss, classes)
         self._device = device or default_device()
         self.runtime = Runtime(config, self._device, cpu_bfloat16=precision == "bfloat16")
         with seeded(PREDICTION_KEY, self._device):
-            self.network = config.model.build(task)
-            add_offsets(self.network, offsets)
+            self.network = config.model.build(self.task)
+            add_biases(self.network, config.loss.output_biases(classes))
             self.network.load_state_dict(
                 safetensors.torch.load(weights) if isinstance(weights, bytes) else weights
             )

@@ -90,6 +90,12 @@ class BatchLoss(Loss):
         raise NotImplementedError(f'loss "{self.name}" has no of_means method')
 
 
+def output_width(loss: Loss, classes: int) -> int:
+    """How many numbers the loss gets for a photo, once its biases are added to the model's outputs."""
+    biases = loss.output_biases(classes)
+    return loss.output_count(classes) if biases is None else len(biases)
+
+
 def mean_loss(loss: Loss, outputs: Tensor, labels: Tensor) -> Tensor:
     """The loss of these photos, without class weights, extra outputs or a penalty."""
     parts = list(zip(outputs.split(_PHOTOS_AT_ONCE), labels.split(_PHOTOS_AT_ONCE), strict=True))

@@ -27,8 +27,8 @@ from drsweep.training.config import RunConfig
 from drsweep.training.data import Photos, Rows
 from drsweep.training.distributed import Workers
 from drsweep.training.frozen import fixed_front
-from drsweep.training.inference import OFFSETS, Runtime, add_offsets
-from drsweep.training.losses import logits_of
+from drsweep.training.inference import BIASES, Runtime, add_biases
+from drsweep.training.losses import logits_of, output_width
 
 FEATURE_PIXELS_AT_ONCE = 1 << 19
 # The CPU's allocator, cuDNN and cuBLAS raise a plain RuntimeError, so only its words tell.
@@ -53,13 +53,12 @@ class Network:
     ) -> None:
         self._config, self._runtime, self._device, self._workers = config, runtime, runtime.device, workers
         task = Task(config.loss.output_count(classes), config.image_size, pretrained)
-        offsets = config.loss.output_biases(classes)
-        self._width = task.outputs if offsets is None else len(offsets)
+        self._width = output_width(config.loss, classes)
         self.pass_size = min(-(-config.batch_size // workers.count), config.micro_batch or config.batch_size)
         """The most photos in one pass on one worker."""
         with _or_infeasible(config):
             self.whole = whole = config.model.build(task)
-            add_offsets(whole, offsets)
+            add_biases(whole, config.loss.output_biases(classes))
             if initial_weights:
                 _start_from(whole, safetensors.torch.load(initial_weights), task.outputs)
             runtime.place(whole)
@@ -147,8 +146,8 @@ class Network:
 def _start_from(network: nn.Module, weights: dict[str, Tensor], outputs: int) -> None:
     """Every weight must fit, but for an output layer that had another number of classes."""
     own = network.state_dict()
-    weights = {name: value for name, value in weights.items() if name in own or not name.endswith(OFFSETS)}
-    weights = {name: value for name, value in own.items() if name.endswith(OFFSETS)} | weights
+    weights = {name: value for name, value in weights.items() if name in own or not name.endswith(BIASES)}
+    weights = {name: value for name, value in own.items() if name.endswith(BIASES)} | weights
     if odd := own.keys() ^ weights.keys():
         raise ValueError(f"init_from: only one of the two models has the weight {min(odd)}.")
     misfits = [name for name in own if own[name].shape != weights[name].shape]
