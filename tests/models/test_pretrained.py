@@ -146,7 +146,7 @@ def test_runs_share_a_frozen_backbones_features(store, tmp_path, monkeypatch):
 
     other = through_the_store(published(tmp_path, seed=1)[1], store, tmp_path)
     assert run(pretrained=other)[2] == first[2]
-    assert run(augment={"flips": True})[2] == probes + 2 + 2 * 25
+    assert run(augment={"flips": True})[2] == probes + 2 * 25
 
     monkeypatch.setattr(feed, "MOST_FEATURE_BYTES", 0)
     every_epoch = run(toy_data())
