@@ -10,35 +10,25 @@ from functools import wraps
 from importlib import import_module
 from typing import Any
 
-_OWN_MODULE = [
-    "audit",
-    "clean",
-    "doctor",
-    "evaluate",
-    "export",
-    "init",
-    "launch",
-    "leaderboard",
-    "predict",
-    "prepare",
-    "report",
-    "show",
-    "status",
-    "study",
-]
-MODULES = {name: name for name in _OWN_MODULE} | {"stop": "status", "delete": "clean"}
+_OWN_MODULE = "audit clean doctor evaluate export init launch leaderboard predict prepare report show status"
+MODULES = {name: name for name in _OWN_MODULE.split()} | {"stop": "status", "delete": "clean"}
 MODULES |= dict.fromkeys(["histories", "load_model", "predictions"], "python_only")
 """The module of `drsweep.commands` that holds each function."""
+
+
+def command(name: str) -> Callable[..., Any]:
+    """Import the function of that name from `drsweep.commands`."""
+    function: Callable[..., Any] = getattr(import_module(f"drsweep.commands.{MODULES[name]}"), name)
+    return function
 
 
 def __getattr__(name: str) -> Callable[..., Any]:
     if name not in MODULES:
         raise AttributeError(f'drsweep has no function "{name}"')
-    command = getattr(import_module(f"drsweep.commands.{MODULES[name]}"), name)
 
-    @wraps(command)
+    @wraps(command(name))
     def function(*arguments: Any, **options: Any) -> Any:
-        return _as_frame(command(*arguments, **options))
+        return _as_frame(command(name)(*arguments, **options))
 
     return function
 

@@ -1,1 +1,4 @@
-"""The commands: parse, call, print. Each imports what it needs when it runs, so that all start fast."""
+"""The command line: flags in, text out.
+
+A command's flags come from its function. Its printer takes the call to make, and the values of the flags.
+"""

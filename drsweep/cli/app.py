@@ -3,43 +3,59 @@
 import atexit
 import gc
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from inspect import Signature
+from types import SimpleNamespace
+from typing import Annotated, Any
 
 import typer
 
-from drsweep import __version__
-from drsweep.cli.audit import audit
-from drsweep.cli.clean import clean, delete
-from drsweep.cli.deploy import export, predict
-from drsweep.cli.launch import launch
-from drsweep.cli.leaderboard import evaluate, leaderboard, report
-from drsweep.cli.prepare import prepare
+from drsweep import __version__, api
+from drsweep.cli.flags import Declaration
 from drsweep.cli.process import as_a_process
-from drsweep.cli.setup import doctor, init
-from drsweep.cli.show import show
-from drsweep.cli.status import status, stop
 from drsweep.errors import DrsweepError
 from drsweep.text import printable
 
+# Each command, with the module that prints its result, and the arguments of an example.
+_COMMANDS = {
+    "launch": ("launch", "cct --hub retinamnist --set search.trials=12 --set base.epochs=10"),
+    "status": ("lines", "--store s3://bucket/lab"),
+    "show": ("show", "cct 7"),
+    "stop": ("lines", "cct --store s3://bucket/lab"),
+    "leaderboard": ("leaderboard", "cct_ablation --test --output tables.tex"),
+    "report": ("lines", "cct_ablation --test"),
+    "prepare": ("prepare", "merged --data ~/datasets --set only=aptos,idrid"),
+    "audit": ("audit", "merged --output page.html"),
+    "evaluate": ("leaderboard", "cct --on retinamnist"),
+    "export": ("lines", "cct --output model"),
+    "predict": ("lines", "model new-photos/ --output predictions.csv"),
+    "delete": ("lines", "cct@1"),
+    "clean": ("lines", "--pruned --top 3"),
+    "init": ("lines", "--output my-study"),
+    "doctor": ("lines", "--address http://127.0.0.1:8265 --store s3://bucket/lab"),
+}
+
+
+def _command(name: str, printer: str, example: str) -> Callable[..., None]:
+    declaration = Declaration(name)
+
+    def run(**values: Any) -> None:
+        positional, keywords = declaration.bind(values)
+        call = partial(api.command(name), *positional, **keywords)
+        getattr(import_module(f"drsweep.cli.{printer}"), name)(call, SimpleNamespace(**values))
+
+    signature = Signature(list(declaration.parameters()))
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in signature.parameters.values()}
+    run.__doc__ = f"{declaration.summary}\n\nExample: drsweep {name} {example}"
+    return run
+
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    launch,
-    status,
-    show,
-    stop,
-    delete,
-    clean,
-    leaderboard,
-    report,
-    prepare,
-    audit,
-    evaluate,
-    export,
-    predict,
-    init,
-    doctor,
-):
-    app.command()(command)
+for _name, _details in _COMMANDS.items():
+    app.command(_name)(_command(_name, *_details))
 
 
 def _print_version(asked: bool) -> None:

@@ -1,66 +1,34 @@
-"""`drsweep audit`."""
+"""The printer of `audit`."""
 
 import json
-from enum import StrEnum
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Callable
+from types import SimpleNamespace as Flags
 
 import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
 
-from drsweep.cli.common import DataOption, ForceOption, StoreOption
-from drsweep.hub.audit.findings import audit_cautions
+from drsweep.hub.audit.findings import audit_cautions, totals, verdicts
 from drsweep.options import Json
 from drsweep.text import one_line
 
 _SHOWN = 12
 
 
-class AuditFormat(StrEnum):
-    table = "table"
-    json = "json"
-
-
-def audit(
-    hub: Annotated[
-        str, typer.Argument(help="A prepared hub's name, fingerprint or file, or a folder of photos.")
-    ],
-    store: StoreOption = None,
-    data: DataOption = None,
-    form: Annotated[
-        AuditFormat, typer.Option("--format", case_sensitive=False, help="json lists all.")
-    ] = AuditFormat.table,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            help="Write copies and leaks as photos (.html), the contact sheet (.png) or the audit (.json).",
-        ),
-    ] = None,
-    force: ForceOption = False,
-) -> None:
-    """Account for every photo: counts, duplicates, rejected photos and leaks. It names photos and patients.
-
-    Example: drsweep audit merged --output page.html
-    """
-    from drsweep.commands.audit import audit
-
-    report = audit(hub, store=store, data=data, output=output, force=force)
-    if form is AuditFormat.json:
+def audit(call: Callable[[], Json], flags: Flags) -> None:
+    report = call()
+    if flags.format == "json":
         typer.echo(json.dumps(report, indent=2))
     else:
         _print(report)
-    if output and output.suffix.lower() == ".html":
+    if (flags.output or "").lower().endswith(".html"):
         typer.echo(
-            f"Wrote {one_line(str(output))}. It holds patients' photos: keep it like the data.", err=True
+            f"Wrote {one_line(flags.output)}. It holds patients' photos: keep it like the data.", err=True
         )
 
 
 def _print(report: Json) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    from drsweep.hub.audit.findings import totals, verdicts
 
     hub = report["hub"]
     heading = f"Hub {hub['name']} ({hub['fingerprint']}), {hub['size']} px" if hub else report["name"]

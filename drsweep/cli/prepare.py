@@ -1,47 +1,28 @@
-"""`drsweep prepare`."""
+"""The printer of `prepare`."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace as Flags
 
 import typer
+from rich.filesize import decimal
 
-from drsweep.cli.common import AddressOption, DataOption, SetOption, StoreOption
+from drsweep.commands.prepare import Prepared
+from drsweep.config.hub_file import locate_hub
 from drsweep.hub.audit.findings import cautions
-
-if TYPE_CHECKING:
-    from drsweep.commands.prepare import Prepared
-    from drsweep.hub.plan import HubPlan
-    from drsweep.store.hubs import SplitName
+from drsweep.hub.plan import HubPlan
+from drsweep.store.hubs import SplitName
 
 
-def prepare(
-    hub: Annotated[str, typer.Argument(help="A hub file, a bundled one's name, or a folder of photos.")],
-    store: StoreOption = None,
-    data: DataOption = None,
-    address: AddressOption = None,
-    overrides: SetOption = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Read the labels, and print the rows and the disk space.")
-    ] = False,
-) -> None:
-    """Build a hub: deduplicate, split, preprocess and augment its photos.
-
-    A folder of photos needs no hub file: the one that is inferred from it is printed.
-
-    Example: drsweep prepare merged --data ~/datasets --set only=aptos,idrid
-    """
-    from drsweep.commands.prepare import Prepared, prepare
-    from drsweep.config.hub_file import locate_hub
-
-    result = prepare(hub, store=store, data=data, address=address, set=overrides, dry_run=dry_run)
-    if result:
+def prepare(call: Callable[[], Prepared | HubPlan | None], flags: Flags) -> None:
+    if result := call():
         text = _built(result) if isinstance(result, Prepared) else _planned(result)
         # Below an inferred hub file it is a comment, so that the whole output can be saved as that file.
-        typer.echo(textwrap.indent(text, "# ") if isinstance(locate_hub(hub), str) else text)
+        typer.echo(textwrap.indent(text, "# ") if isinstance(locate_hub(flags.hub), str) else text)
 
 
-def _built(prepared: "Prepared") -> str:
+def _built(prepared: Prepared) -> str:
     hub, when = prepared.hub, "now" if prepared.is_new else "already"
     lines = [
         f"Hub {hub.name} ({hub.fingerprint}) is {when} in {prepared.store}",
@@ -52,10 +33,7 @@ def _built(prepared: "Prepared") -> str:
     return "\n".join(lines)
 
 
-def _planned(plan: "HubPlan") -> str:
-    from collections import Counter
-
-    from rich.filesize import decimal
+def _planned(plan: HubPlan) -> str:
 
     spec = plan.spec
     sources = Counter(photo.source for photo in plan.photos)
@@ -78,6 +56,6 @@ def _planned(plan: "HubPlan") -> str:
     return "\n".join(lines)
 
 
-def _rows(counts: "Mapping[SplitName, Sequence[int]]") -> str:
+def _rows(counts: Mapping[SplitName, Sequence[int]]) -> str:
     splits = ", ".join(f"{split} {sum(rows):,}" for split, rows in counts.items())
     return f"{sum(map(sum, counts.values())):,} rows ({splits})"

@@ -1,62 +1,29 @@
-"""`drsweep show`."""
+"""The printer of `show`."""
 
 import json
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from types import SimpleNamespace as Flags
 
 import typer
 
-from drsweep.cli.common import ForceOption, StoreOption, SweepArgument, print_table
-from drsweep.store.records import MENDED_BY_LAUNCH
+from drsweep.cli.lines import print_table
+from drsweep.commands.show import TrialView
+from drsweep.results.inspection import RunView
+from drsweep.results.tables.wording import duration_text, hub_text, score_text
+from drsweep.store.records import MENDED_BY_LAUNCH, now
+from drsweep.store.runs import History
 from drsweep.text import one_line, printable
 
-if TYPE_CHECKING:
-    from drsweep.commands.show import TrialView
-    from drsweep.results.inspection import RunView
-    from drsweep.store.runs import History
 
-
-def show(
-    sweep: SweepArgument,
-    trial: Annotated[int | None, typer.Argument(help="Its number in the leaderboard.")] = None,
-    follow: Annotated[bool, typer.Option("--follow", help="Show the live view until it has ended.")] = False,
-    tensorboard: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Write the histories as event files. All, without TRIAL."),
-    ] = None,
-    mlflow: Annotated[
-        str | None, typer.Option(metavar="URI", help="Send configs, curves and scores to MLflow.")
-    ] = None,
-    wandb: Annotated[
-        str | None, typer.Option(metavar="PROJECT", help="Send them to Weights & Biases.")
-    ] = None,
-    force: ForceOption = False,
-    store: StoreOption = None,
-) -> None:
-    """Look into one trial's config, epochs and log, or follow a sweep live. It needs the store alone.
-
-    Example: drsweep show cct 7
-    """
-    from drsweep.commands.show import TrialView, show
-
-    shown = show(
-        sweep,
-        trial,
-        follow=follow,
-        tensorboard=tensorboard,
-        mlflow=mlflow,
-        wandb=wandb,
-        force=force,
-        store=store,
-    )
-    if tensorboard:
-        typer.echo(f"Wrote {shown} runs. View them with `tensorboard --logdir {tensorboard}`.", err=True)
+def show(call: Callable[[], object], flags: Flags) -> None:
+    shown = call()
+    if folder := flags.tensorboard:
+        typer.echo(f"Wrote {shown} runs. View them with `tensorboard --logdir {folder}`.", err=True)
     elif isinstance(shown, TrialView):
         _print_trial(shown)
 
 
-def _print_trial(view: "TrialView") -> None:
-    from drsweep.results.tables.wording import hub_text
+def _print_trial(view: TrialView) -> None:
 
     revision, trial = view.revision, view.trial
     hub = revision.record.hubs[trial.hub].summary
@@ -75,7 +42,7 @@ def _print_trial(view: "TrialView") -> None:
         typer.echo(printable(trial.reason))
 
 
-def _print_run(run: "RunView", is_finished: bool) -> None:
+def _print_run(run: RunView, is_finished: bool) -> None:
     is_finished |= run.record is not None
     standing = "finished" if is_finished else "unfinished" if run.history else "not started"
     typer.secho(f"\n{run.title}: run {run.id}, {standing}", bold=True)
@@ -89,9 +56,7 @@ def _print_run(run: "RunView", is_finished: bool) -> None:
         typer.echo(printable(f"log (UTC):\n{run.log.rstrip()}"))
 
 
-def _print_epochs(history: "History", best: int | None) -> None:
-    from drsweep.results.tables.wording import duration_text, score_text
-    from drsweep.store.records import now
+def _print_epochs(history: History, best: int | None) -> None:
 
     written = history.written
     ago = duration_text(max(0, (now() - written).total_seconds()))

@@ -35,7 +35,7 @@ def audit(
     output: Place | None = None,
     force: bool = False,
 ) -> Json:
-    """Return the counts, duplicates, rejected photos and leaks of a hub. It names photos and patients.
+    """Account for every photo: counts, duplicates, rejected photos and leaks. It names photos and patients.
 
     Args:
         hub: A prepared hub's name, fingerprint or file, or a folder of photos.

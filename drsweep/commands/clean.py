@@ -28,12 +28,12 @@ def clean(
     yes: bool = False,
     store: Place | None = None,
 ) -> Removal:
-    """Remove what no sweep needs from a store, and return what went.
+    """Free space: remove the runs, hubs and weights that no sweep needs. It lists them, and asks.
 
     Args:
         pruned: Also remove the checkpoints of pruned trials, and the states kept for raising `epochs`.
         top: Also remove the weights of the trials outside each revision's best so many.
-        dry_run: Return what would go, and remove nothing.
+        dry_run: List what would go, and remove nothing.
         yes: Do not ask.
         store: The folder or s3:// prefix that holds results.
 
@@ -51,11 +51,11 @@ def clean(
 
 
 def delete(sweep: Place, *, dry_run: bool = False, yes: bool = False, store: Place | None = None) -> Removal:
-    """Remove a sweep or one revision, with the runs that nothing else needs, and return what went.
+    """Remove a sweep or one revision, with the runs that nothing else needs. It lists them, and asks.
 
     Args:
         sweep: A name or a sweep's file for all its revisions, or NAME@REVISION for one.
-        dry_run: Return what would go, and remove nothing.
+        dry_run: List what would go, and remove nothing.
         yes: Do not ask.
         store: The folder or s3:// prefix that holds results.
 

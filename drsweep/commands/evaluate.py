@@ -51,7 +51,7 @@ def evaluate(
     address: str | None = None,
     set: Overrides = None,
 ) -> Leaderboard:
-    """Score a sweep's finished runs on another dataset, and return its leaderboard with those scores.
+    """Score a sweep's finished runs on another dataset, and add the scores to its leaderboard.
 
     Args:
         sweep: A name, NAME@REVISION or a sweep's file.

@@ -67,7 +67,7 @@ def launch(
     trial: int | None = None,
     debug: bool = False,
 ) -> Leaderboard | Plan | None:
-    """Run a sweep, or go on with it, and return its leaderboard.
+    """Build the hub if it is missing, run the sweep, and give its leaderboard. Launch again to resume.
 
     Args:
         sweep: A sweep file, or a bundled one's name.
@@ -77,11 +77,11 @@ def launch(
         address: A Ray cluster, or `inline` for this process.
         name: Store the sweep under this name.
         set: Dotted keys of the file to change, with their values.
-        dry_run: Check the file, and return the plan as pairs of a heading and its text.
+        dry_run: Check the file, and give the plan with its time and disk space.
         smoke: Run a miniature on synthetic photos, in a store of its own.
-        detach: Return None as soon as the cluster has accepted the job.
+        detach: Leave as soon as the cluster has accepted the job.
         trial: The trial for `debug`.
-        debug: Train that trial in this process, store nothing, and raise its errors.
+        debug: Train that trial in this process, for a debugger, and store nothing.
 
     Example:
         drsweep.launch("cct", hub="retinamnist", set={"search.trials": 12})

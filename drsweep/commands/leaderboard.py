@@ -49,12 +49,12 @@ def leaderboard(
 
     Args:
         sweeps: Names, NAME@REVISION or sweeps' files. By default the sweep launched last.
-        format: The format of `output`, where its extension does not say.
+        format: The format of the tables. By default the extension of `output` says.
         output: Write the tables to this file.
         test: Add test scores, p-values and verdicts. The order stays the same.
         top: Keep each table's best trials. No number changes.
         predictions: Write each photo's prediction, with its id, to this .csv or .parquet file.
-        metrics: The columns, each with its interval and difference. The first gets the verdicts.
+        metrics: The columns, as in `qwk,ece`, with intervals and differences. The first gets verdicts.
         by: Also score each subgroup: `source`, `eye` or one of the hub's attributes.
         reference: Compare with this row: a trial's number or its label.
         margin: Call a row `equivalent` if its difference is within this margin.

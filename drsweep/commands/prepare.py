@@ -46,7 +46,7 @@ def prepare(
         data: The folder or s3:// prefix that holds the datasets.
         address: A Ray cluster, or `inline` for this process.
         set: Dotted keys of the file to change, with their values.
-        dry_run: Read the labels, and return the plan of a hub that the store lacks.
+        dry_run: Read the labels, and give the rows and the disk space of a hub that the store lacks.
 
     Example:
         drsweep.prepare("merged", data="~/datasets", set={"only": "aptos,idrid"})

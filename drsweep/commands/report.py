@@ -29,7 +29,7 @@ def report(
     store: Place | None = None,
     address: str | None = None,
 ) -> Path:
-    """Write a sweep's findings, tables and figures as one HTML page that works offline, and return its path.
+    """Write a sweep's findings, tables and figures as one HTML page that works offline.
 
     Args:
         sweep: A name, NAME@REVISION or a sweep's file. By default the sweep launched last.

@@ -49,7 +49,7 @@ def show(
     force: bool = False,
     store: Place | None = None,
 ) -> TrialView | SweepStatus | int:
-    """Return a trial with the record, history and log of each of its runs.
+    """Look into one trial's config, epochs and log, or follow a sweep live. It needs the store alone.
 
     With `tensorboard`, `mlflow` or `wandb`, return how many runs were written or sent. With `follow` and no
     trial, return where the sweep stood at the end.

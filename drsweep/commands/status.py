@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 from drsweep.commands.context import Place, name_in_file, store_of
 from drsweep.console import TerminalProgress
@@ -24,20 +25,30 @@ from drsweep.store.sweeps import (
 from drsweep.text import size_text
 
 
-def status(*, store: Place | None = None) -> list[dict[str, str]]:
-    """Return a row for each revision of each sweep in a store.
+class StoreStatus(NamedTuple):
+    store: str
+    rows: list[dict[str, str]]
+    sizes: dict[str, int]
+    """Bytes, by the kind of file."""
+
+
+def status(*, store: Place | None = None) -> StoreStatus:
+    """List a store's sweeps and their revisions with their sizes, from any machine that sees it.
 
     Args:
         store: The folder or s3:// prefix that holds results.
 
     Example:
-        pandas.DataFrame(drsweep.status(store="s3://bucket/lab"))
+        drsweep.status(store="s3://bucket/lab").rows
     """
-    return overview(StoreListing(store_of(store)))
+    listing = StoreListing(store_of(store))
+    return StoreStatus(listing.store.url, overview(listing), sizes_by_kind(listing))
 
 
 def stop(sweep: Place, *, store: Place | None = None) -> bool:
-    """End a running sweep, and return whether it was running. Its runs keep their checkpoints.
+    """End a running sweep and free its workers. Its runs keep their checkpoints, and `launch` goes on.
+
+    Return whether it was running.
 
     Args:
         sweep: A sweep's name or file.

@@ -29,11 +29,11 @@ def test_a_study_from_python(store, tmp_path, monkeypatch):
     monkeypatch.setenv("DRSWEEP_ADDRESS", "inline")
     sweep = write_sweep(tmp_path)
     assert dict(drsweep.launch(sweep, dry_run=True))["revision"] == "starts study@1"
-    assert drsweep.status() == []
+    assert drsweep.status().rows == []
     assert not drsweep.prepare(tmp_path / "tiny.yaml").is_new
     board = drsweep.launch(sweep, set={"base.epochs": 2})
     assert board.equals(drsweep.leaderboard())
-    assert drsweep.status()[0]["best val"] == f"qwk {board['val_qwk'][0]:.3f}"
+    assert drsweep.status().rows[0]["best val"] == f"qwk {board['val_qwk'][0]:.3f}"
     assert len(drsweep.show("study", 0).runs[0].history.epochs) == 2
     assert drsweep.stop("study") is False
     exported = drsweep.export("study", output=tmp_path / "model")
@@ -54,4 +54,4 @@ def test_status_and_export_agree_on_where_a_ladder_ended(store, tmp_path):
     board = launch("pinned", pick=float(scores.idxmin())).set_index("trial")
     trial = drsweep.export("pinned", output=tmp_path / "model", store=store.url).trial
     assert board["val_qwk"][trial] == scores.min()
-    assert drsweep.status(store=store.url)[1]["best val"] == f"qwk {scores.min():.3f}"
+    assert drsweep.status(store=store.url).rows[1]["best val"] == f"qwk {scores.min():.3f}"
