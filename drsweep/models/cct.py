@@ -46,8 +46,7 @@ class CCT(Model):
     def _tokenizer_stage(self, inputs: int, outputs: int) -> list[nn.Module]:
         """Padded so that each layer divides the side by its stride, rounding up, whatever its kernel."""
         margin = (self.kernel - 1) // 2
-        kind = Pointwise if self.kernel == 1 else nn.Conv2d
-        convolution = kind(inputs, outputs, self.kernel, self.stride, margin, bias=False)
+        convolution = nn.Conv2d(inputs, outputs, self.kernel, self.stride, margin, bias=False)
         layers = [convolution] if self.kernel % 2 else [nn.ZeroPad2d((0, 1, 0, 1)), convolution]
         activation = ACTIVATIONS[self.activation]()
         window = (self.pool_kernel, 2, (self.pool_kernel - 1) // 2)
@@ -65,13 +64,6 @@ class CCT(Model):
             Residual(nn.LayerNorm(WIDTH), SelfAttention(self.heads), stochastic_depth=stochastic_depth),
             Residual(nn.LayerNorm(WIDTH), *dense, stochastic_depth=stochastic_depth),
         ]
-
-
-class Pointwise(nn.Conv2d):
-    """A 1×1 convolution that skips pixels itself. With a stride, its backward pass can crash on a CPU."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.conv2d(input[:, :, :: self.stride[0], :: self.stride[1]], self.weight)
 
 
 class Tokens(nn.Module):

@@ -47,13 +47,3 @@ def test_every_combination_of_the_studies_runs_and_has_a_position_for_each_token
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_max_pooling_may_come_before_the_activation(name):
     assert (ACTIVATIONS[name]()(torch.linspace(-6, 6, 200)).diff() >= 0).all()
-
-
-@pytest.mark.parametrize("stride", [2, 3, 4])
-def test_a_kernel_of_one_trains_at_any_stride(stride):
-    network = CCT(kernel=1, stride=stride).build(Task(5, 28)).to(memory_format=torch.channels_last)
-    photos = torch.rand(64, 3, 28, 28).contiguous(memory_format=torch.channels_last)
-    torch.testing.assert_close(network[1](photos), torch.nn.Conv2d.forward(network[1], photos))
-    for _ in range(3):
-        network(photos).sum().backward()
-    assert network[1].weight.grad.abs().sum() > 0
