@@ -23,5 +23,5 @@ search:
     ResNet-18: {model: {name: timm, backbone: resnet18}}
     GoogLeNet: {model: {name: torchvision, backbone: googlenet}}
     DenseNet-121: {model: {name: timm, backbone: densenet121}}
-    # No maintained library has SE-BN-Inception. BN-Inception's successor, without SE, is timm's nearest.
-    Inception-v3 (for SE-BN-Inception): {model: {name: timm, backbone: inception_v3}}
+    # The model hub has no weights for this one, so it alone starts from scratch.
+    SE-BN-Inception (from scratch): {model: {name: timm, backbone: se_bn_inception, pretrained: false}}

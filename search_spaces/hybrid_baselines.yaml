@@ -27,9 +27,8 @@ search:
     MLP (sigmoid): {model: {name: mlp, depth: 6, activation: sigmoid}, image_size: 64}
     MLP (tanh): {model: {name: mlp, depth: 6, activation: tanh}, image_size: 64}
     RBF SVM:
-      model: rbf_svm
+      model: {name: svm, c: 1}  # its kernel matrix takes 6 GiB on each worker
       image_size: 64
-      loss: hinge
-      optimizer: {name: sgd, lr: 0.5, weight_decay: 7e-5}  # C = 1 on 28,100 photos
-      schedule: cosine
+      epochs: 1
+      loss: cross_entropy
       augment: {flips: false, rotation: 0}

@@ -24,8 +24,7 @@ search:
     ResNet50: {model: {name: timm, backbone: resnet50, pretrained: false}, loss: cross_entropy}
     ResNet101: {model: {name: timm, backbone: resnet101, pretrained: false}, loss: cross_entropy}
     DenseNet121: {model: {name: timm, backbone: densenet121, pretrained: false}, loss: cross_entropy}
-    # No maintained library has NASNetMobile. MnasNet, also found by search and for phones, is timm's nearest.
-    MnasNet (for NASNetMobile): {model: {name: timm, backbone: mnasnet_100, pretrained: false}, loss: cross_entropy}
+    NASNetMobile: {model: {name: timm, backbone: nasnet_mobile, pretrained: false}, loss: cross_entropy}
     MobileNet: {model: {name: timm, backbone: mobilenetv1_100, pretrained: false}, loss: cross_entropy}
     MobileNetV2: {model: {name: timm, backbone: mobilenetv2_100, pretrained: false}, loss: cross_entropy}
     MobileNetV3Small: {model: {name: timm, backbone: mobilenetv3_small_100, pretrained: false}, loss: cross_entropy}

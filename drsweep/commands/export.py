@@ -7,6 +7,8 @@ from drsweep.answering import Method
 from drsweep.commands.context import Place, find_sweep, store_of
 from drsweep.commands.predicting import tta_predictor
 from drsweep.deploy.export import choose_entry, choose_runs, export_model, parse_operating_point
+from drsweep.errors import InputError
+from drsweep.models import Model
 from drsweep.outputs import check_output_folder
 
 
@@ -57,6 +59,11 @@ def export(
     folder = Path(output or f"{revision.record.name}-model")
     check_output_folder(folder, force)
     entry, cautions = choose_entry(revision, trial)
+    if getattr(Model.registry.get(name := entry.trial.config["model"]["name"]), "holds_photos", False):
+        raise InputError(
+            f'Trial {entry.trial.number} cannot be exported: the weights of model "{name}" are training '
+            "photos, and an export holds none. Choose another with --trial, or train rbf_svm."
+        )
     chosen, point = (
         choose_runs(entry, seed, fold, ensemble),
         parse_operating_point(operating_point, entry.hub.classes),

@@ -16,7 +16,7 @@ MOST_FREQUENCY_VALUES = 1 << 28
 @register("rbf_svm")
 @dataclass(frozen=True)
 class RbfSvm(Model):
-    """An RBF support vector machine on the pixels. It needs `loss: hinge`; `weight_decay` is 2/(C·photos)."""
+    """An approximate RBF SVM for any hub. It needs `loss: hinge`; `weight_decay` is 2/(C·photos)."""
 
     only_loss: ClassVar[str | None] = "hinge"
 

@@ -1,8 +1,7 @@
 """Fetching weights from a repository of the Hugging Face hub."""
 
 import re
-from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from drsweep.errors import InputError
 from drsweep.models.weights_file import REPOSITORY_CONFIGS, REPOSITORY_WEIGHTS
@@ -22,26 +21,21 @@ def fetch_weights(reference: str) -> tuple[Path, list[Path]]:
         )
     repository, revision = parts["repository"], parts["revision"]
 
-    def if_present(name: str) -> Path | None:
-        with suppress(errors.RemoteEntryNotFoundError):
-            return Path(hf_hub_download(repository, name, revision=revision))
-        return None
+    def fetch(name: str) -> Path:
+        return Path(hf_hub_download(repository, name, revision=revision))
 
     try:
-        file = next(
-            filter(None, map(if_present, [parts["file"]] if parts["file"] else REPOSITORY_WEIGHTS)), None
-        )
-        if file is None:
-            names = [
-                name for name in list_repo_files(repository, revision=revision) if name.endswith(_SUFFIXES)
-            ]
-            if parts["file"] or len(names) != 1:
-                raise InputError(
-                    f"model.weights: name one file of weights, as in {SCHEME}{repository}/FILE. "
-                    f"The repository has: {', '.join(names) or 'none'}."
-                )
-            file = Path(hf_hub_download(repository, names[0], revision=revision))
-        return file, list(filter(None, map(if_present, REPOSITORY_CONFIGS)))
+        present = list_repo_files(repository, revision=revision)
+        files = [name for name in present if name.endswith(_SUFFIXES)]
+        usual = [name for name in REPOSITORY_WEIGHTS if name in files]
+        chosen = [parts["file"]] if parts["file"] else usual[:1] or files
+        if len(chosen) != 1 or chosen[0] not in present:
+            raise InputError(
+                f"model.weights: name one file of weights, as in {SCHEME}{repository}/FILE. "
+                f"The repository has: {', '.join(files) or 'none'}."
+            )
+        configs = (str(PurePosixPath(chosen[0]).with_name(name)) for name in REPOSITORY_CONFIGS)
+        return fetch(chosen[0]), [fetch(name) for name in configs if name in present]
     except InputError:
         raise
     except Exception as error:  # the hub's client raises many kinds

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drsweep.classes import Classes
+from drsweep.models.base import Examples
 from drsweep.training.config import RunConfig
 
 Rows = NDArray[np.int64]
@@ -56,6 +57,13 @@ class Sampler:
         weights = 1 / np.maximum(drawn, 1) if chosen == "balanced" else np.array(chosen or [1.0] * len(drawn))
         scaled: NDArray[np.float64] = weights / np.average(weights, weights=drawn)
         return scaled
+
+    def examples(self, train: Photos) -> Examples:
+        """The rows to learn from, each weighted by its class's weight and by how often an epoch draws it."""
+        labels = self._labels[self.rows]
+        evenly = len(labels) / np.count_nonzero(self._counts) / self._counts[labels]
+        weights = self.class_weights()[labels] * (evenly if self._config.oversample else 1)
+        return Examples(train.images, self.rows, labels, weights)
 
     def _evenly(self, random: np.random.Generator) -> Rows:
         """An equal share for each class, in which no row comes twice before all have come once."""

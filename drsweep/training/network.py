@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from drsweep.digest import digest
-from drsweep.models.base import Classifier, Task
+from drsweep.models.base import Classifier, Examples, Task
 from drsweep.models.cost import counting_multiply_adds
 from drsweep.training.augment import Augment, oriented
 from drsweep.training.batches import (
@@ -50,9 +50,10 @@ class Network:
         workers: Workers,
         pretrained: Path | None = None,
         initial_weights: bytes | None = None,
+        examples: Examples | None = None,
     ) -> None:
         self._config, self._runtime, self._device, self._workers = config, runtime, runtime.device, workers
-        task = Task(config.loss.output_count(classes), config.image_size, pretrained)
+        task = Task(config.loss.output_count(classes), config.image_size, pretrained, examples)
         self._width = output_width(config.loss, classes)
         self.pass_size = min(-(-config.batch_size // workers.count), config.micro_batch or config.batch_size)
         """The most photos in one pass on one worker."""

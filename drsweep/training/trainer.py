@@ -99,7 +99,8 @@ class Trainer:
         self._runtime = runtime = Runtime(config, device, device_share)
         self._sampler = Sampler(config, data, seed)
         with self._seeded(epoch=0, rank=0):
-            network = Network(config, len(data.classes), runtime, self._workers, pretrained, initial_weights)
+            start = pretrained, initial_weights, self._sampler.examples(data.train)
+            network = Network(config, len(data.classes), runtime, self._workers, *start)
         self._network = network
         self._backpropagation = Backpropagation(config, data, self._sampler, network, runtime, self._workers)
         groups = parameter_groups(config.optimizer, network.whole, config.model.head_learning_rate())

@@ -5,6 +5,8 @@ import json
 import shutil
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import huggingface_hub
 import numpy as np
@@ -14,12 +16,15 @@ import timm
 import torch
 
 from drsweep.config.parse import parse
+from drsweep.config.shareable import packed_for_job
+from drsweep.config.sweep import Request, load_sweep
 from drsweep.errors import InputError
 from drsweep.models import Model, Task
 from drsweep.models.base import Pretrained
 from drsweep.models.libraries import Headless
 from drsweep.options import identity
 from drsweep.runs.pretrained import local_pretrained, store_pretrained
+from drsweep.scheduling.upgrade import RunUpgrade
 from drsweep.training.checkpoint import encode_weights
 
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
@@ -200,10 +205,6 @@ def test_a_repository_is_fetched_once(load, tmp_path, monkeypatch):
 
     def download(repository, name, revision):
         assert (repository, revision) == ("lab/fundus", "v1")
-        if name not in files:
-            raise huggingface_hub.errors.RemoteEntryNotFoundError.__new__(
-                huggingface_hub.errors.RemoteEntryNotFoundError
-            )
         return shutil.copy(files[name], tmp_path / f"fetched-{name}")
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
@@ -242,3 +243,26 @@ def test_a_file_that_is_absent_foreign_or_partial_is_refused_and_no_code_in_it_r
     (tmp_path / "w.pth").write_text("<html>Not found</html>")
     with pytest.raises(InputError, match="holds no tensors"):
         load()
+
+
+def test_a_job_gets_the_config_that_lies_beside_a_file(tmp_path):
+    for name in ("w.pth", "w.json"):
+        (tmp_path / name).write_text("{}")
+    (tmp_path / "s.yaml").write_text("{hub: phantom, base: {model: {name: timm, weights: w.pth}}}")
+    (job := tmp_path / "job").mkdir()
+    packed_for_job(load_sweep(Request(str(tmp_path / "s.yaml"))), job)
+    assert {file.name for file in job.glob("files/0/*")} == {"w.pth", "w.json"}
+
+
+def test_what_the_last_release_guessed_or_misread_is_not_reused_in_silence(store):
+    def trial(model):
+        config = {"model": model, "epochs": 1, "schedule": {}}
+        return SimpleNamespace(number=3, drsweep="0.1.0", status="completed", runs=(), config=config)
+
+    revision = Mock(record=Mock(plugins={}), trials=lambda: [trial({"weights": "w.pth"}), trial({})])
+    (note,) = RunUpgrade(store).describe(revision)
+    assert "pooling of the backbone's name: trial 3. Their runs are reused only where" in note
+    run = SimpleNamespace(
+        provenance={"drsweep": "0.1.0"}, config={"model": {"name": "csra", "backbone": "pit_s_224"}}
+    )
+    assert "class token" in RunUpgrade(store).fault_in(run)

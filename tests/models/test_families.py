@@ -15,6 +15,7 @@ from drsweep.training.trainer import Data
 from tests.training.toys import FAMILIES, configured, family_options, photos, trainer
 
 BUILT_IN = [name for name, family in Model.registry.items() if family.__module__.startswith("drsweep.")]
+BUILT_IN.remove("svm")  # it is solved, and not trained: see test_svm.py
 
 SWITCHES = {
     "cct": {
