@@ -29,6 +29,7 @@ _COMMANDS = {
     "prepare": ("prepare", "merged --data ~/datasets --set only=aptos,idrid"),
     "audit": ("audit", "merged --output page.html"),
     "evaluate": ("leaderboard", "cct --on retinamnist"),
+    "explain": ("lines", "cct --output maps.html"),
     "export": ("lines", "cct --output model"),
     "predict": ("lines", "model new-photos/ --output predictions.csv"),
     "delete": ("lines", "cct@1"),

@@ -13,6 +13,7 @@ from drsweep.text import one_line, printable, size_text
 
 if TYPE_CHECKING:
     from drsweep.commands.doctor import Finding
+    from drsweep.commands.explain import Explained
     from drsweep.commands.export import Exported
     from drsweep.commands.predict import Predicted
     from drsweep.commands.status import StoreStatus
@@ -46,6 +47,15 @@ def stop(call: Callable[[], bool], flags: Flags) -> None:
 
 def report(call: Callable[[], Path], flags: Flags) -> None:
     typer.echo(call())
+
+
+def explain(call: Callable[[], "Explained"], flags: Flags) -> None:
+    done = call()
+    typer.echo(
+        f"Wrote {one_line(str(done.page))} for trial {done.trial} of {done.revision}. "
+        "It holds patients' photos: keep it like the data.",
+        err=True,
+    )
 
 
 def export(call: Callable[[], "Exported"], flags: Flags) -> None:

@@ -13,6 +13,7 @@ from drsweep.config.hub_file import locate_hub, read_hub_file
 from drsweep.config.sweep import Request, Sweep
 from drsweep.config.yaml_file import read_mapping
 from drsweep.files import expanded
+from drsweep.models.weights_file import configs_beside
 from drsweep.options import Json
 from drsweep.plugins.loading import PLUGINS
 from drsweep.redact import config_without_paths
@@ -41,8 +42,9 @@ def packed_for_job(sweep: Sweep, folder: Path) -> Request:
                 json.dumps(read_mapping(path) | {"root": read_hub_file(str(path)).spec.root})
             )
         else:
-            (folder / name).unlink(missing_ok=True)
-            (folder / name).symlink_to(path.resolve())  # weights may not fit in the temporary folder
+            for file in (path, *configs_beside(path)):  # weights take their normalisation from these
+                (link := (folder / name).with_name(file.name)).unlink(missing_ok=True)
+                link.symlink_to(file.resolve())  # weights may not fit in the temporary folder
         return name
 
     in_full = _with_folders_replaced(sweep, {**sweep.document, "plugins": []}, str)
