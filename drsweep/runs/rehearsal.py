@@ -56,8 +56,20 @@ class Pace:
 
     def stored_bytes(self, config: RunConfig, rows: Mapping[SplitName, int], classes: int) -> float:
         predictions = (rows["val"] + rows["test"]) * (8 * classes + 10)
-        is_kept = self.end_state <= room_for_end_state(self.seconds(config, rows))
+        is_kept = _can_be_extended(config) and self.end_state <= room_for_end_state(
+            self.seconds(config, rows)
+        )
         return self.weights + is_kept * self.end_state + predictions + 350 * config.epochs + 12_000
+
+
+def _can_be_extended(config: RunConfig) -> bool:
+    """Whether a longer run would have the same last rate. A rehearsal ends too early to show that."""
+    steps, epochs = 100, config.epochs
+    rates = {
+        config.schedule.factor(epochs * steps - 1, steps, n, [1.0] * (epochs - 1))
+        for n in (epochs, 2 * epochs)
+    }
+    return len(rates) == 1
 
 
 def rehearse(config: RunConfig, classes: Classes, rows: int, objective: str, device: torch.device) -> Pace:

@@ -15,9 +15,13 @@ def bytes_in(text):
     return [float(number) * {"k": 1e3, "M": 1e6}[unit] for number, unit in sizes]
 
 
-def test_the_plan_gives_the_space_that_the_launch_then_takes(store, tmp_path, monkeypatch):
+@pytest.mark.parametrize("schedule", ["constant", {"name": "cosine", "warmup": 1}])
+def test_the_plan_gives_the_space_that_the_launch_then_takes(store, tmp_path, monkeypatch, schedule):
     monkeypatch.setenv("DRSWEEP_CACHE", str(cache := tmp_path / "cache"))
-    sweep, before = write_sweep(tmp_path, base={"image_size": 16, "epochs": 1}), store.entries()
+    sweep, before = (
+        write_sweep(tmp_path, base={"image_size": 16, "epochs": 2, "schedule": schedule}),
+        store.entries(),
+    )
     plan = dict(drsweep.launch(sweep, store=store.url, dry_run=True))
     assert (store.entries(), cache.exists()) == (before, False)
     assert re.match(r"about [\d.]+ s with one run at a time", plan["time"])
