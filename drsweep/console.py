@@ -58,7 +58,9 @@ class TerminalProgress(Progress):
         self.latest = Stage(name, done, total) if done < total else None
         if not self.console.is_terminal:
             if (done == total and not self._status) or self._is_line_due():
-                self.note(str(Stage(name, done, total)))
+                self.note(
+                    f"{f'{headline(self._status)}; ' if self._status else ''}{Stage(name, done, total)}"
+                )
         elif self._status:
             if done == total or time.monotonic() - self._last_frame > _SECONDS_BETWEEN_FRAMES:
                 self._draw(self._status)
@@ -116,7 +118,7 @@ def live_view(status: SweepStatus, width: int) -> Group:
             run.run,
             f"{run.epoch}/{run.epochs}",
             "" if run.best is None else f"{run.best:z.3f}",
-            _sparkline(run.curve, width // 7),
+            _sparkline(run.curve, width // 10),
             Text.assemble((f"{wait}  " if wait else "", "italic"), one_line(run.settings)),
         )
     return Group(Text(one_line(headline(status)), style="bold"), *[table] * bool(status.running))

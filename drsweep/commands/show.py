@@ -114,18 +114,21 @@ def _sweep_name(store: Store, reference: str) -> str:
 
 def _wait_for_launch(store: Store, name: str, progress: TerminalProgress) -> None:
     """A launch builds its hubs before it knows its revision. Show that work until it trains."""
-    started, told = time.monotonic(), None
+    started, told, shown = time.monotonic(), None, None
     while PLAIN_NAME.fullmatch(name) and (lease := leases.live_lease(store, name)):
         revisions = revisions_of(store, name)
         state = launched_last(revisions).state() if revisions else None
         if _is_running(state, lease):
-            return
-        if lease.stage:
-            progress.stage(lease.stage.name, lease.stage.done, lease.stage.total)
+            break
+        if shown and not (lease.stage and lease.stage.name == shown.name):  # it ended between two looks
+            progress.stage(shown.name, shown.total, shown.total)
+        if shown := lease.stage:
+            progress.stage(shown.name, shown.done, shown.total)
         elif told is None or time.monotonic() - told > 15:
             told = time.monotonic()
             progress.note(f"{name} is getting ready on {lease.host} ({told - started:.0f} s).")
         time.sleep(leases.BEAT_SECONDS / 2)
+    progress.close_bars()
 
 
 def _is_running(state: SweepState | None, lease: Lease | None) -> bool:

@@ -1,5 +1,6 @@
 """Where a revision stands, as anyone who sees the store can tell."""
 
+from datetime import datetime
 from functools import partial
 
 from drsweep.dotted import settings_text, varying
@@ -21,6 +22,7 @@ class Watcher:
         self.revision = revision
         self.trials: dict[int, Trial] = {}
         self._stamps: dict[str, str] = {}
+        self._first_seen: dict[str, datetime] = {}
         self._axes: list[str] = []
         self._leader: tuple[int, float | None] | None = None
 
@@ -68,6 +70,11 @@ class Watcher:
 
         def row(run: RunView) -> RunStatus:
             curve = [epoch.val.get(objective) for epoch in run.history.epochs] if run.history else []
+            since = (
+                run.history.written
+                if run in begun and run.history
+                else self._first_seen.setdefault(run.id, now())
+            )
             scores = [score for score in curve if score is not None]
             return RunStatus(
                 trial.number,
@@ -78,7 +85,7 @@ class Watcher:
                 settings_text(config_without_paths(trial.config), self._axes),
                 curve,
                 stages.get(run.id),
-                max(0, (now() - run.history.written).total_seconds()) if run.history else None,
+                max(0, (now() - since).total_seconds()),
             )
 
         return [row(run) for run in begun or unfinished[:1]]

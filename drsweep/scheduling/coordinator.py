@@ -116,6 +116,7 @@ class Coordinator:
             if len(curve) != len(state.curve):  # or else the run is in the middle of an epoch
                 self._first_epoch = self._first_epoch or time.monotonic()
                 state.curve = curve
+                self._stages.forget(run)
                 self._furthest[run] = max(self._furthest[run], len(curve))
                 self._scheduler.record_curve(run, curve)
             self._save_state_now_and_then()

@@ -54,13 +54,19 @@ class StageReader:
     def __init__(self, store: Store) -> None:
         self._store, self._next_look = store, time.monotonic() + leases.BEAT_SECONDS
         self._stages: dict[str, Stage] = {}
+        self._stale_until: dict[str, float] = {}
+
+    def forget(self, run: str) -> None:
+        """Say that the run has ended an epoch. Its stored stage is over, and takes two beats to get here."""
+        self._stale_until[run] = time.monotonic() + 2 * leases.BEAT_SECONDS
 
     def of(self, runs: Iterable[str]) -> dict[str, Stage]:
         if time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + leases.BEAT_SECONDS
             with suppress(StoreError):  # the launch's own writes will report a store that stays away
                 self._stages = find_stages(self._store, runs)
-        return self._stages
+        now = time.monotonic()
+        return {run: stage for run, stage in self._stages.items() if now > self._stale_until.get(run, 0)}
 
 
 def find_stages(store: Store, runs: Iterable[str]) -> dict[str, Stage]:
