@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/drsweep launch search_spaces/cct.yaml --hub phantom --name demo --set search.trials=6 --set base.epochs=8
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -90,3 +90,16 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("DRSWEEP_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"nothing may be skipped here: {report.longrepr[2]}"
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process takes all that starts Ray, and begins with it. Each other file stays in one process."""
+
+    def group(item):
+        starts_ray = item.path.parent.name in ("backends", "cluster") or item.path.name == "test_launch.py"
+        return "ray" if starts_ray or "ray_cluster" in item.fixturenames else item.path.stem
+
+    items.sort(key=lambda item: group(item) != "ray")
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
