@@ -198,7 +198,8 @@ def _fetch(files: dict[str, str], store: Store, folder: Path) -> None:
 
 
 def _adapters(work: Callable[..., object]) -> dict[str, TypeAdapter[Any]]:
-    return {name: TypeAdapter(hint) for name, hint in get_type_hints(work).items() if hint is not Context}
+    hints = get_type_hints(work, include_extras=True)
+    return {name: TypeAdapter(hint) for name, hint in hints.items() if hint is not Context}
 
 
 def _copy_package(target: Path) -> None:
