@@ -282,7 +282,7 @@ def try_out(world, store):
 def test_nothing_needed_ever_goes_and_a_kill_leaves_a_sound_store(new_store, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)
     is_folder = isinstance(new_store(), LocalStore)
-    seeds = range(60) if is_folder else range(2)  # each store on S3 takes seconds
+    seeds = range(60) if is_folder else (0, 2)  # a `delete` and a `clean`: each takes seconds on S3
     kinds = {kind for seed in seeds for kind in try_out(World(seed), new_store())}
     rarer = {
         "refused",
