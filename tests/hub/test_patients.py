@@ -36,6 +36,9 @@ def groups(found):
         ("{}_left_jpeg.rf.0123456789abcdef.jpg", "{}_right_jpeg.rf.fedcba9876543210.jpg"),
         ("train/A{}/a.jpg", "test/A{}/visit2/b.jpg"),
         ("A{0}/7{0}_left.jpg", "A{0}/7{0}_right.jpg", "A{0}/8{0}_left.jpg"),
+        ("left/{}.jpg", "Right/{}.jpg"),
+        ("A{}/OD/1.jpg", "A{}/OD/2.jpg", "A{}/OS/1.jpg"),
+        ("7{0}_OD_1954.jpg", "7{0}_OS_1954.jpg"),
         ("batch1/{}_left.jpg", "batch2/{}_right.jpg"),
     ],
     ids=lambda forms: forms[0],
@@ -59,6 +62,8 @@ def test_common_forms_give_each_patient_their_own_photos(forms):
         lambda n, rng: f"r{n}.jpg",
         lambda n, rng: f"p{n}.jpg",
         lambda n, rng: f"{('OD', 'OS')[n % 2]}_{n:04}.jpg",
+        lambda n, rng: f"{('left', 'right')[n % 2]}/{n}.jpg",
+        lambda n, rng: f"{n % 5}_{100 + n // 5}.jpg",
         lambda n, rng: f"batch{n % 10}/{n}.jpg",
         lambda n, rng: f"eye{n // 3}_png.rf.{rng.getrandbits(128):032x}.jpg",
     ],
@@ -78,6 +83,48 @@ def test_other_groups_are_asked_about_with_a_pattern_that_finds_them(form):
     pattern = str(raised.value).split("'")[1]
     assert groups(patients_in_names(list(truth), pattern)) == groups(truth)
     assert patients_in_names(list(truth), "none") == patients_in_names(list(truth), ask=False) == {}
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ("1{0}_9{0}_OD.jpg", "2{0}_9{0}_OS.jpg"),
+        ("20210304_101{0}_9{0}_R.jpg", "20210304_102{0}_9{0}_L.jpg"),
+        ("1{0}_OD_9{0}.jpg", "1{0}_OS_9{0}.jpg", "2{0}_OD_9{0}.jpg", "2{0}_OS_9{0}.jpg"),
+        ("1{0}_9{0}.jpg", "2{0}_9{0}.jpg"),
+        ("{}.jpg", "{}_2.jpg"),
+        ("AB{}.jpg", "AB{} (2).jpg"),
+    ],
+    ids=lambda forms: forms[-1],
+)
+def test_a_serial_number_a_time_or_a_bare_name_hides_no_patient(forms):
+    truth = {form.format(person): person for person in PEOPLE for form in forms}
+    with pytest.raises(InputError, match="fall into groups") as raised:
+        patients_in_names(list(truth))
+    assert groups(patients_in_names(list(truth), str(raised.value).split("'")[1])) == groups(truth)
+
+
+def test_the_suggested_heading_can_be_pasted(tmp_path):
+    cells = [number // 2 for number in range(60)]
+    with pytest.raises(InputError) as raised:
+        with_column(tmp_path, "Chart #", cells)
+    photos = with_column(tmp_path, "Chart #", cells, str(raised.value).split("`")[1])
+    assert len({photo.patient for photo in photos}) == 30
+
+
+def test_a_split_is_kept_under_any_heading(tmp_path):
+    photos = with_column(tmp_path, "phase", ["Train", "dev", "test"])
+    assert [photo.official_split for photo in photos] == ["train", "val", "test"]
+    photos = with_column(tmp_path, "phase", ["train", "screening", "test"])
+    assert {photo.official_split for photo in photos} == {None}
+
+
+@pytest.mark.parametrize("form", ["Mild/{}/a.jpg", "{}_images/Mild/a.jpg"])
+def test_a_split_is_kept_in_any_folders(tmp_path, form):
+    for part in ("train", "test"):
+        put(tmp_path / "eyes" / form.format(part), b"")
+    photos = listed(tmp_path, "sources: [{name: folders, path: eyes}]")
+    assert {(photo.official_split, photo.label) for photo in photos} == {("train", 1), ("test", 1)}
 
 
 @pytest.mark.parametrize(

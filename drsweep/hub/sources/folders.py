@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from drsweep.hub.grades import split_named
 from drsweep.hub.sources.base import Dataset, Details, Listing, Setting
-from drsweep.hub.sources.photo_files import photo_file
+from drsweep.hub.sources.photo_files import photo_file, split_in_name
 from drsweep.hub.sources.places import NotFound, packed_hint
 from drsweep.options import register, required
 from drsweep.store.hubs import SplitName
@@ -40,6 +40,8 @@ class Folders(Dataset):
 
 
 def split_and_grade(path: str) -> tuple[SplitName | None, str | None]:
-    folders = path.split("/")[:-1]
-    split = split_named(folders[0]) if folders else None
-    return split, next(iter(folders[bool(split) :]), None)
+    """Read `train/Mild/a.jpg`, `train_images/Mild/a.jpg`, `Mild/train/a.jpg` or `Mild/a.jpg`."""
+    outer, inner, *_ = (*path.split("/")[:-1], "", "")
+    if split := split_named(outer) or (split_in_name(outer) if inner else None):
+        return split, inner or None
+    return split_named(inner), outer or None

@@ -35,6 +35,8 @@ _DATE = re.compile(
 )
 _WORD = re.compile(r"[^\W\d_]+[ _-]\d+(?![^\W_])|\d+(?=[a-z]$)|[^\W_]+")  # P_012 is one word, and 12a is two
 _PATIENT_WORD = re.compile(r"(?:patient|pat|pt|p|pid|subject|subj|sub|participant|mrn)[ _-]?\d+")
+_LONG_ID = re.compile(r"(?!(19|20)\d\d$)(?=.*\d).{3,}")  # not a year, an age or a count of shots
+_SHOT = re.compile(r"[ _.-]+\(?(\d\d?|[a-z])\)?$")
 _BATCH = re.compile(r"(?:batch|part|fold|set|site|cent(?:er|re)|camera|class|grade|images?|visit)[ _-]?\d+")
 
 
@@ -72,13 +74,18 @@ def patients_in_names(
     if pattern:
         return _by_pattern(paths, pattern, grades or {})
     originals = {path: _original(path) for path in paths}
-    names = dict.fromkeys(originals.values())
+    folders = _patient_folders(originals, grades or {})
+    sided = {path: name if folders else _with_eye_of_folder(path, name) for path, name in originals.items()}
+    names = dict.fromkeys(sided.values())
     named = _beside_eyes(names)
     named |= _called_patients([name for name in names if name not in named])
-    patients = {path: named[name] for path, name in originals.items() if name in named}
-    patients = _with_folders(patients, _patient_folders(originals, grades or {}))
+    patients = _with_folders({path: named[name] for path, name in sided.items() if name in named}, folders)
     if ask:
-        _ask_about_groups(dict.fromkeys(name for path, name in originals.items() if path not in patients))
+        unknown = dict.fromkeys(name for path, name in originals.items() if path not in patients)
+        found = {name: patients.get(path, name) for path, name in originals.items() if path not in folders}
+        _ask_about_later_ids({name: who for name, who in found.items() if not _PATIENT_WORD.fullmatch(who)})
+        _ask_about_groups(unknown)
+        _ask_about_further_shots(unknown)
     return patients
 
 
@@ -98,6 +105,12 @@ def _original(path: str) -> str:
     while count:
         name, count = _VERSION.subn("", name)
     return (name or stem(path)).casefold()
+
+
+def _with_eye_of_folder(path: str, name: str) -> str:
+    """Read `left/12.jpg` as `left_12`."""
+    folder = path.rpartition("/")[0].rpartition("/")[2].casefold()
+    return f"{folder}_{name}" if _EYE.fullmatch(folder) and not _EYE.search(name) else name
 
 
 def _words(name: str) -> list[str]:
@@ -214,14 +227,37 @@ def _ask_about_groups(names: Collection[str]) -> None:
             if not _could_be_patients(column.values(), 8):
                 continue
             if _share_repeated(column.values()) >= 0.25 and len(column) >= len(names) / 4:
-                shared = Counter(column.values()).most_common(1)[0][0]
-                first, second, *_ = (name for name, word in column.items() if word == shared)
-                raise InputError(
-                    f'the names fall into groups, as "{first}" and "{second}" share "{shared}". If that is '
-                    f"the patient, give the source `patient_pattern: '{_pattern_for(first, shared)}'`. "
-                    "If not, give it `patient_pattern: none`."
-                )
+                raise _question(column)
             break
+
+
+def _ask_about_later_ids(patients: Mapping[str, str]) -> None:
+    """Ask where a later word joins more names than their patients do, as in `0001_4711_OD`."""
+    for columns in _columns(patients):
+        varied = [column for column in columns if _could_be_patients(column.values(), 8)]
+        for column in varied[1:]:
+            ids = set(column.values())
+            are_fewer = 16 <= len(ids) <= 0.9 * len({patients[name] for name in column})
+            if are_fewer and all(map(_LONG_ID.fullmatch, ids)):
+                raise _question(column)
+
+
+def _ask_about_further_shots(names: Collection[str]) -> None:
+    """Ask where names extend other names, as `4711_2` does `4711`."""
+    firsts = {name: first for name in names if (first := _SHOT.sub("", name)) != name and first in names}
+    if len(set(firsts.values())) >= 8:
+        raise _question({first: first for first in firsts.values()} | firsts)
+
+
+def _question(words: Mapping[str, str]) -> InputError:
+    """Ask whether the word that each name is mapped to is its patient."""
+    shared = Counter(words.values()).most_common(1)[0][0]
+    first, second, *_ = (name for name, word in words.items() if word == shared)
+    return InputError(
+        f'the names fall into groups, as "{first}" and "{second}" share "{shared}". If that is '
+        f"the patient, give the source `patient_pattern: '{_pattern_for(first, shared)}'`. "
+        "If not, give it `patient_pattern: none`."
+    )
 
 
 def _pattern_for(name: str, word: str) -> str:

@@ -1,5 +1,6 @@
 """Telling who the patient is: the spelling of an id, and the column that holds the ids."""
 
+import json
 import re
 import unicodedata
 from collections import Counter
@@ -52,7 +53,7 @@ def patient_column(table: LabelTable, used: Collection[int]) -> int | None:
             first, second = (table.header[place] for place in found[:2])
             raise InputError(
                 f'{table.file}: both "{first}" and "{second}" could be the patient column. '
-                f"Choose one, as with `patient: {first}`."
+                f"Choose one, as with `patient: {_as_yaml(first)}`."
             )
         if found:
             return found[0]
@@ -68,12 +69,17 @@ def patient_column(table: LabelTable, used: Collection[int]) -> int | None:
             why = f", as its {len(set(ids)):,} values repeat over {len(ids):,} rows"
         else:
             continue
-        named = f"`patient: {title}`" if title else "a heading for it in `patient`"
+        named = f"`patient: {_as_yaml(title)}`" if title else "a heading for it in `patient`"
         raise InputError(
             f'{table.file}: the column "{title or place + 1}" may name the patients{why}. '
             f"If so, give the source {named}. If no column does, give it `patient: none`."
         )
     return None
+
+
+def _as_yaml(title: str) -> str:
+    """Quote a heading that YAML would read otherwise, such as `Chart #`."""
+    return title if re.fullmatch(r"[^\W\d][\w .-]*", title) else json.dumps(title, ensure_ascii=False)
 
 
 def _is_something_else(title: str) -> bool:

@@ -134,6 +134,8 @@ class TableSource(Dataset):
                 positions[role] = next(
                     (headings.index(name) for name in names if headings.count(name) == 1), None
                 )
+        if positions["split"] is None and self.part == "all":
+            positions["split"] = _column_of_parts(table)
         if not any(role.startswith("grade") for role in positions):
             positions["grade"] = len(table.header)
             table = _with_one_hot_grades(table, positions)
@@ -196,6 +198,15 @@ class TableSource(Dataset):
     def _grade(self, row: LabelRow, role: str) -> str:
         has_a_meaning = row.cells[role].casefold() in map(str.casefold, self.grades)
         return row.cells[role] if has_a_meaning else _value(row, role)
+
+
+def _column_of_parts(table: LabelTable) -> int | None:
+    """Return the one column that holds nothing but several of train, val and test, whatever its heading."""
+    parts = (
+        {split_named(cell) for cell in set(table.column(place)) if cell} for place in range(len(table.header))
+    )
+    found = [place for place, held in enumerate(parts) if len(held) > 1 and None not in held]
+    return found[0] if len(found) == 1 else None
 
 
 def _splits_of_folders(rows: list[LabelRow], files: PhotoFiles) -> list[SplitName | None]:
