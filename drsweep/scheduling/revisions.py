@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 from drsweep.config.shareable import shareable_document
 from drsweep.config.sweep import Sweep
@@ -23,8 +24,6 @@ from drsweep.store.sweeps import (
     next_revision,
     revisions_of,
 )
-
-_REFERENCES = ("model.weights", "init_from")  # what they lead to is in the revision, and their text is not
 
 
 @dataclass(frozen=True)
@@ -125,21 +124,34 @@ def spellings(stored: StoredSweep, trial: Trial) -> Iterator[Config]:
         names = [own]
     for name in names[:1]:
         config = space.change(stored.sweep.on_hub(trial.config, name), {})
-        stale = {
-            key: texts
-            for key, texts in references.items()
-            if isinstance(text := value_at(config, key), str) and text not in texts
-        }
-        for values in product(*map(sorted, stale.values())):
+        stale = {key: values for key, values in references.items() if _is_stale(config, key, values)}
+        for values in product(*stale.values()):
             yield space.change(config, dict(zip(stale, values, strict=True))) if stale else config
 
 
 @lru_cache(maxsize=1)
-def _references(sweep: Sweep) -> dict[str, set[str]]:
-    return {
-        key: {text for config in sweep.examples if isinstance(text := value_at(config, key), str)}
-        for key in _REFERENCES
-    }
+def _references(sweep: Sweep) -> dict[str, list[Any]]:
+    """The sweep's values of the options that run ids leave out, such as paths. A launch may change them."""
+    references: dict[str, list[Any]] = {}
+    for config in sweep.examples:
+        for key in _keys_outside_identity(sweep.run_config(config)):
+            if (value := value_at(config, key)) not in references.setdefault(key, []):
+                references[key].append(value)
+    return references
+
+
+def _keys_outside_identity(options: Any) -> Iterator[str]:
+    for field in fields(options):
+        if not field.metadata.get("in_identity", True):
+            yield field.name
+        elif is_dataclass(inner := getattr(options, field.name)):
+            yield from (f"{field.name}.{key}" for key in _keys_outside_identity(inner))
+
+
+def _is_stale(config: Config, key: str, values: list[Any]) -> bool:
+    parent, _, name = key.rpartition(".")
+    block = value_at(config, parent) if parent else config
+    return isinstance(block, dict) and name in block and block[name] not in values
 
 
 def gives_its_runs(stored: StoredSweep, config: Config, trial: Trial) -> bool:

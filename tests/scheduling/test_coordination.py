@@ -83,6 +83,7 @@ def test_pruned_trials_get_no_other_seeds_and_are_no_result_for_another_sweep(be
     pruned = [trial for trial in launch.trials if trial.status == "pruned"]
     assert pruned
     assert launch.trials[0].status == "completed"
+    assert {trial.multiply_adds for trial in pruned} == {launch.trials[0].scores["multiply_adds"]}
     assert all(find_run(store, t.runs[0]) is None and t.runs[1] not in launch.trained for t in pruned)
     config = {key: value for key, value in pruned[0].config.items() if key != "hub"}
     other = begin(base=config, name="other", objective="auc").run()

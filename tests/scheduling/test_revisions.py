@@ -7,10 +7,11 @@ import timm
 import torch
 
 from drsweep.errors import InputError
+from drsweep.plugins.loading import PLUGINS
 from drsweep.store.keys import run_key
 from drsweep.store.runs import find_run
 from drsweep.store.sweeps import find_revision
-from tests.sweeps import TINY_HUB, write_sweep
+from tests.sweeps import TINY_HUB, stalling, write_sweep
 
 RESNET = {"name": "timm", "backbone": "test_resnet", "pretrained": False}
 
@@ -76,6 +77,14 @@ def test_a_bare_init_from_is_recorded_with_its_revision_and_cannot_drift(begin, 
     assert not begin(init_from="pre@1/0").run().trained
     assert begin(init_from="pre@3/0").run().trained
     assert not begin(init_from="pre/0").run().trained
+
+
+def test_a_running_trial_takes_the_new_value_of_an_option_that_run_ids_leave_out(begin, tmp_path):
+    before = begin(**stalling(tmp_path, hangs=True)).coordinator.next_run()
+    after = begin(**stalling(tmp_path, hangs=False)).coordinator.next_run()
+    PLUGINS.activate([])
+    assert (after.title, after.run) == (before.title, before.run)
+    assert [spec.config["schedule"]["hangs"] for spec in (before, after)] == [True, False]
 
 
 def as_if_released(store, launch, **provenance):

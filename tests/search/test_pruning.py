@@ -69,6 +69,35 @@ def test_a_relaunch_trains_what_an_unbroken_launch_would(pruner):
     assert broken.launch(search) == expected
 
 
+def paused_at_the_first_rung(pruner, outcomes, costs=()):
+    """24 trials have paused with scores 24 down to 1. Gives those that go on, and score `outcomes` next."""
+    space, resumed = space_of(18), []
+    judge, trials = pruner.judge(space, 0), []
+    for number in range(24):
+        cost = costs[number] if number < len(costs) else 100
+        trials.append(
+            make_trial(number, space.base, curve=(24 - number,), status="pruned", multiply_adds=cost)
+        )
+        judge.record(trials[-1])
+    while (number := judge.next_to_resume(is_ending=False)) is not None:
+        resumed.append(number)
+        curve = (*trials[number].curve, outcomes(number), outcomes(number))
+        judge.record(trials[number].model_copy(update={"curve": curve, "status": "running"}))
+    return resumed
+
+
+def test_a_rung_passes_more_trials_the_worse_it_predicts_the_next():
+    assert paused_at_the_first_rung(Halving(), lambda number: 50 - number) == [0, 1, 2, 3]
+    assert paused_at_the_first_rung(Halving(), lambda number: 50 + number) == [*range(12)]
+    assert paused_at_the_first_rung(Halving(reduction=3), lambda number: 50 + number) == [*range(8)]
+
+
+def test_a_costly_trial_has_to_stand_higher_than_a_cheap_one():
+    costs = [100, 100, 1000, 100, 100, 100, 100, 100, 100, 10]
+    resumed = paused_at_the_first_rung(Halving(), lambda number: 50 - number, costs)
+    assert (2 in resumed, 3 in resumed, 8 in resumed, 9 in resumed) == (False, True, False, True)
+
+
 def test_prune_false_finishes_every_trial():
     assert len(completed(Searches().launch({"trials": 5, "prune": False}))) == 5
 
