@@ -11,7 +11,7 @@ from drsweep.plugins.loading import PLUGINS
 from drsweep.store.keys import run_key
 from drsweep.store.runs import find_run
 from drsweep.store.sweeps import find_revision
-from tests.sweeps import TINY_HUB, stalling, write_sweep
+from tests.sweeps import TINY_HUB, write_sweep
 
 RESNET = {"name": "timm", "backbone": "test_resnet", "pretrained": False}
 
@@ -79,12 +79,29 @@ def test_a_bare_init_from_is_recorded_with_its_revision_and_cannot_drift(begin, 
     assert not begin(init_from="pre/0").run().trained
 
 
+TALKATIVE = """
+from dataclasses import dataclass
+from drsweep.models.cct import CCT
+from drsweep.plugin import option, register
+
+@register("talkative")
+@dataclass(frozen=True)
+class Talkative(CCT):
+    verbose: bool = option(False, "Changes no number.", in_identity=False)
+"""
+
+
 def test_a_running_trial_takes_the_new_value_of_an_option_that_run_ids_leave_out(begin, tmp_path):
-    before = begin(**stalling(tmp_path, hangs=True)).coordinator.next_run()
-    after = begin(**stalling(tmp_path, hangs=False)).coordinator.next_run()
+    (tmp_path / "talkative.py").write_text(TALKATIVE)
+    before, after = (
+        begin(
+            base={"model": {"name": "talkative", "verbose": verbose}}, plugins=["talkative.py"]
+        ).coordinator.next_run()
+        for verbose in (True, False)
+    )
     PLUGINS.activate([])
     assert (after.title, after.run) == (before.title, before.run)
-    assert [spec.config["schedule"]["hangs"] for spec in (before, after)] == [True, False]
+    assert [spec.config["model"]["verbose"] for spec in (before, after)] == [True, False]
 
 
 def as_if_released(store, launch, **provenance):
