@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from datetime import datetime
 from functools import lru_cache
 
 import optuna
@@ -48,8 +49,14 @@ def as_optuna_trial(trial: Trial, objectives: Sequence[str], whole_curve: bool =
         state = TrialState.PRUNED
         if trial.status != "pruned" and not whole_curve:
             curve = {}  # a trial that was pruned without a score ranks last, so samplers avoid what diverges
-    return optuna.create_trial(
+    return FrozenTrial(  # `create_trial` would validate every value again at each proposal
+        number=trial.number,
+        trial_id=-1,
+        datetime_start=(now := datetime.now()),
+        datetime_complete=now if state.is_finished() else None,
+        system_attrs={},
         state=state,
+        value=None,
         values=scores if state == TrialState.COMPLETE else None,
         params=trial.drawn.get("params", {}),
         distributions=distributions_of(trial),

@@ -14,7 +14,7 @@ from drsweep.search.samplers.components import Draw, Random, SearchSampler
 from drsweep.search.strategy import MAX_TRIALS, Proposal
 from drsweep.store.sweeps import Trial
 
-MOST_OBSERVATIONS = 128
+MOST_OBSERVATIONS = 96
 """A sampler sees no more trials than this, so that a proposal costs the same however long a search is."""
 _GUIDED_DRAWS, _RANDOM_DRAWS = 3, 100
 

@@ -88,7 +88,7 @@ def test_a_sampler_sees_a_bounded_number_of_trials_with_the_best_among_them(swee
     trials = [make_trial(n, sweep.base, status="pruned", curve=(n * 7 % 2000,)) for n in range(2000)]
     seen = [t.curve[0] for t in sampling.most_telling(sweep.strategy.parameters(sweep.space), trials)]
     assert len(seen) == sampling.MOST_OBSERVATIONS
-    assert {0, *range(1950, 2000)} <= set(seen)
+    assert {0, *range(1960, 2000)} <= set(seen)
 
 
 class TestMemory:
