@@ -10,7 +10,6 @@ from optuna.distributions import BaseDistribution, json_to_distribution
 from optuna.trial import FrozenTrial, TrialState
 
 from drsweep.metrics import direction, signed
-from drsweep.search.strategy import cost_of
 from drsweep.store.sweeps import Trial
 
 _parse_distribution = lru_cache(maxsize=4096)(json_to_distribution)
@@ -61,7 +60,7 @@ def as_optuna_trial(trial: Trial, objectives: Sequence[str], whole_curve: bool =
         params=trial.drawn.get("params", {}),
         distributions=distributions_of(trial),
         intermediate_values=curve if len(objectives) == 1 else {},
-        user_attrs={"trial": trial.number, "status": trial.status, "cost": cost_of(trial)},
+        user_attrs={"trial": trial.number, "status": trial.status},
     )
 
 

@@ -40,8 +40,6 @@ def memory_of(parameters: Parameters, earlier: Iterable[tuple[str, Trial]]) -> l
             "params": parameters.params_of(trial.config),
             "status": trial.status,
             "scores": trial.scores,
-            "multiply_adds": trial.multiply_adds,
-            "epochs": trial.config["epochs"],
             "reached": len(trial.curve),
             "best": max((each for each in trial.curve if each is not None), key=space.signed, default=None),
         }
@@ -68,12 +66,14 @@ def _candidates(
     space, remembered = parameters.space, _remembered(parameters, trials[0])
     if len(trials) == 1:  # the best that the store holds costs nothing, and sets the bar at every rung
         yield from (parameters.propose(best.drawn["params"]) for best in space.ranked(remembered)[:1])
-    # A trial that was made again from its confirmation has no values.
-    own = [trial for trial in trials if trial.drawn.get("params") or trial.number == 0]
     if remembered:
         own_runs = {trial.runs[:1] for trial in trials}
-        own += [trial for trial in remembered if trial.runs[:1] not in own_runs]
-    history = [as_optuna_trial(trial, space.objectives) for trial in most_telling(parameters, own)]
+        remembered = [trial for trial in remembered if trial.runs[:1] not in own_runs]
+    history = [
+        as_optuna_trial(trial, space.objectives)
+        for trial in most_telling(parameters, [*trials, *remembered])
+        if trial.drawn.get("params") or trial.number == 0  # one made again from its confirmation has none
+    ]
     draw = Draw(parameters, space.objectives, history, seed, len(trials))
     # Among few choices, a sampler keeps coming back to the best.
     for each, attempts in ((sampler, _GUIDED_DRAWS), (Random(), _RANDOM_DRAWS)):
@@ -90,8 +90,6 @@ def _remembered(parameters: Parameters, base: Trial) -> list[Trial]:
     return [
         base.model_copy(
             update={
-                "config": base.config | {"epochs": entry["epochs"]},
-                "multiply_adds": entry["multiply_adds"],
                 "runs": tuple(entry["runs"]),
                 "status": entry["status"],
                 "scores": entry["scores"],

@@ -5,9 +5,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-from drsweep.metrics import signed
+from drsweep.metrics import direction, signed
 from drsweep.options import Changes, Component, Config, Json, option
 from drsweep.store.sweeps import Study, Trial
 
@@ -36,8 +37,15 @@ class Space:
 
     def best_of(self, curve: Iterable[float | None]) -> float:
         """The best score of these epochs, signed so that more is better."""
-        scores = [score for score in curve if score is not None]
-        return max(self.signed(min(scores)), self.signed(max(scores))) if scores else -math.inf
+        best, sign = -math.inf, self._sign
+        for score in curve:  # a plain loop, as each proposal asks this of every trial
+            if score is not None and sign * score > best:
+                best = sign * score
+        return best
+
+    @cached_property
+    def _sign(self) -> int:
+        return direction(self.objectives[0])
 
     def best_known(self, trial: Trial) -> float:
         """A completed trial's merit, or the best that a running or pruned one has reached."""

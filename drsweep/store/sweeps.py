@@ -45,7 +45,7 @@ class Trial(Record):
     scores: Scores = Field(default_factory=dict)
     """Once completed: each objective's mean over the runs, and the costs."""
     multiply_adds: int | None = None
-    """Of one photo's forward pass, once the trial has been pruned. A sampler learns costs from it."""
+    """Of one photo's forward pass, once the trial has been pruned. The pruner weighs costs by it."""
     drsweep: str = "0.1.0"
     """The version that proposed the trial, or that ended it."""
 

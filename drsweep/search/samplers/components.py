@@ -53,16 +53,12 @@ class SearchSampler(Component, ABC, kind="sampler"):
 class RankGP(SearchSampler):
     """A Gaussian process on the ranks of all trials, paused ones too. Several objectives get `tpe`."""
 
-    cost_weight: float = option(
-        0.5, "How much it favours configs with few multiply-adds. 0 ignores cost.", ge=0, le=4
-    )
-
     def study(self, draw: Draw) -> "Study":
         from drsweep.search.samplers.rank_gp import RankGPSampler
 
         if len(draw.objectives) > 1:
             return TPE().study(draw)
-        return draw.study(RankGPSampler(draw, self.cost_weight))
+        return draw.study(RankGPSampler(draw))
 
 
 @register("tpe")

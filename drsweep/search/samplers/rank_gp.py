@@ -14,7 +14,7 @@ from drsweep.search.samplers.components import Draw
 from drsweep.search.samplers.cube import Array, SobolSampler
 from drsweep.search.samplers.gaussian_process import GaussianProcess
 
-_STARTUP_TRIALS, _CANDIDATES, _RIDGE = 12, 200, 0.1
+_STARTUP_TRIALS, _CANDIDATES = 12, 200
 _BLAS = ThreadpoolController().select(user_api="blas")
 
 
@@ -25,10 +25,10 @@ class RankGPSampler(SobolSampler):
     their fourth power leaves the model to tell good trials apart, not bad ones.
     """
 
-    def __init__(self, draw: Draw, cost_weight: float) -> None:
+    def __init__(self, draw: Draw) -> None:
         super().__init__(draw)
-        self._random, self._cost_weight = np.random.default_rng(draw.seed()), cost_weight
-        self._pending, self._scored, merits, costs = [], [], [], []
+        self._random = np.random.default_rng(draw.seed())
+        self._pending, self._scored, merits = [], [], []
         for trial in draw.history:
             score = latest_score(trial)
             if trial.state == TrialState.RUNNING and math.isnan(score):
@@ -36,8 +36,7 @@ class RankGPSampler(SobolSampler):
             elif trial.state != TrialState.FAIL:
                 self._scored.append(trial.params)
                 merits.append(-math.inf if math.isnan(score) else signed(draw.objectives[0], score))
-                costs.append(trial.user_attrs["cost"] or math.nan)
-        self._merits, self._log_costs = np.array(merits), np.log(costs)
+        self._merits = np.array(merits)
 
     def _point(self, study: Study, attempt: int) -> Array:
         if len(self._merits) < _STARTUP_TRIALS or self._merits.min() == self._merits.max():
@@ -52,16 +51,6 @@ class RankGPSampler(SobolSampler):
         with _BLAS.limit(limits=1):  # matrices this small are slower on several threads
             model = GaussianProcess(known, owners, (targets - targets.mean()) / targets.std())
             mean, deviation = model.predict(new, cube.features(pending)[0])
-            worth = mean + deviation - self._cost_weight * self._log_costs_of(new, known)
         tried = {row.tobytes() for row in np.vstack([points, pending])}
         is_tried = [row.tobytes() in tried for row in candidates]
-        return np.asarray(candidates[np.where(is_tried, -np.inf, worth).argmax()])
-
-    def _log_costs_of(self, new: Array, known: Array) -> Array:
-        """Up to a constant, by ridge regression. Costs are mostly products, so their logarithms add up."""
-        has_cost = ~np.isnan(self._log_costs)
-        if not has_cost.any():
-            return np.zeros(len(new))
-        features = known[has_cost] - known[has_cost].mean(axis=0)
-        ridge = _RIDGE * np.eye(features.shape[1])
-        return new @ np.linalg.solve(features.T @ features + ridge, features.T @ self._log_costs[has_cost])
+        return np.asarray(candidates[np.where(is_tried, -np.inf, mean + deviation).argmax()])
