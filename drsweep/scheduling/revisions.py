@@ -150,8 +150,8 @@ def _keys_outside_identity(options: Any) -> Iterator[str]:
 
 def _is_stale(config: Config, key: str, values: list[Any]) -> bool:
     parent, _, name = key.rpartition(".")
-    block = value_at(config, parent) if parent else config
-    return isinstance(block, dict) and name in block and block[name] not in values
+    block: Any = value_at(config, parent) if parent else config
+    return name in (block or {}) and block[name] not in values
 
 
 def gives_its_runs(stored: StoredSweep, config: Config, trial: Trial) -> bool:
