@@ -87,4 +87,4 @@ def bad_gpus(lab: Lab) -> None:
     expect([trial.status for trial in find_revision(lab.store, "grid").trials()] == ["completed"] * 3, said)
 
 
-SCENARIOS = [awkward_environment, every_process_signalled, worker_hangs, bad_gpus]
+SCENARIOS = [bad_gpus, worker_hangs, awkward_environment, every_process_signalled]
