@@ -17,6 +17,11 @@ def printable(text: str) -> str:
     return "\n".join(map(one_line, text.split("\n")))
 
 
+def slug(text: str) -> str:
+    """Return the text's ASCII words joined by hyphens, for a label or a file's name."""
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -27,6 +32,11 @@ def size_text(size: float) -> str:
         if size >= scale:
             return f"{size / scale:,.{int(size < 99.95 * scale)}f} {unit}"
     return f"{size:.0f} B"
+
+
+def with_and(items: Sequence[str]) -> str:
+    """Return such as `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def listed(items: Sequence[object], shown: int = 3) -> str:

@@ -9,13 +9,14 @@ from drsweep.commands.predicting import tta_predictor
 from drsweep.errors import InputError
 from drsweep.outputs import check_output, output_file
 from drsweep.results.leaderboard.options import BoardOptions
-from drsweep.results.report.page import render_report
+from drsweep.results.report.page import build_report
 
 
 def report(
     sweep: Place | None = None,
     *,
     output: Place | None = None,
+    figures: Place | None = None,
     test: bool = False,
     top: int | None = 50,
     metrics: str | Sequence[str] | None = None,
@@ -34,6 +35,7 @@ def report(
     Args:
         sweep: A name, NAME@REVISION or a sweep's file. By default the sweep launched last.
         output: The file. By default NAME-report.html.
+        figures: Also write each figure into this folder, as PDF and as SVG.
         test: Add test scores, p-values and verdicts.
         top: Show each table's best trials. No number changes.
         metrics: The columns, each with its interval and difference. The first gets the verdicts.
@@ -48,7 +50,7 @@ def report(
         address: Where `tta` runs the models: a Ray cluster, or `inline` for this process.
 
     Example:
-        drsweep.report("cct_ablation", test=True)
+        drsweep.report("cct_ablation", test=True, figures="figures")
     """
     if output and Path(output).suffix.lower() not in ("", ".html", ".htm"):
         raise InputError(
@@ -57,10 +59,19 @@ def report(
     revision = find_sweep(store_of(store), sweep)
     path = Path(output or f"{revision.record.name}-report.html")
     check_output(path, force)
+    if figures:
+        check_output(Path(figures, "figure.pdf"), force=True)  # the files' names are not known yet
     options = BoardOptions.of(metrics, by, reference, margin, Method(ensemble, tta, both_eyes))
-    page = render_report(
+    built = build_report(
         revision, test=test, top=top, options=options, predict_tta=tta_predictor(revision.store, address)
     )
-    with output_file(path, force) as file:
-        file.write(page)
+    files = {path: built.page}
+    for name, picture in built.pictures.items() if figures else ():
+        files[Path(figures or "", f"{name}.pdf")] = picture.encoded("pdf")
+        files[Path(figures or "", f"{name}.svg")] = picture.encoded("svg")
+    for each in files:
+        check_output(each, force)
+    for each, content in files.items():
+        with output_file(each, force) as file:
+            file.write(content)
     return path

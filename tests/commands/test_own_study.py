@@ -86,7 +86,7 @@ def test_evaluate_leaves_out_what_was_met_and_keeps_the_thresholds(drsweep, begi
         "inline",
     ]
     assert drsweep(*arguments).code == 0
-    assert "other QWK [95%]" in re.sub(
+    assert "on photos from other, with 95% intervals" in re.sub(
         r"\s+", " ", drsweep("leaderboard", "--format", "markdown", "--store", store).out.replace("\\", "")
     )
 

@@ -15,7 +15,7 @@ from drsweep.metrics import score
 from drsweep.results.leaderboard.build import build_leaderboard
 from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.stats.answers import joined
-from drsweep.results.tables.columns import grids
+from drsweep.results.tables.columns import text_tables
 from drsweep.runs import worker
 from drsweep.store import open_store
 from drsweep.store.predictions import read_predictions
@@ -88,8 +88,11 @@ def test_leaving_out_each_source_gives_a_column_for_each_and_their_mean(store, t
     expected = {source: run.test["auc"] for source, run in by_source.items()}
     assert row.by_source("test") == pytest.approx(expected)
     assert row.estimates["test"].value == pytest.approx(fmean(expected.values()))
-    (grid,) = grids(build_leaderboard([find_revision(store, "study")], test=True))
-    shown = [column for column in grid.columns if column.header.endswith("test AUC")]
+    page = drsweep.report("study", test=True, output=tmp_path / "page.html", store=store.url).read_text()
+    assert "Each of the 3 sources was tested in turn" in page
+    assert "no configuration was chosen by its score" in page
+    (printed,) = text_tables(build_leaderboard([find_revision(store, "study")], test=True))
+    shown = [column for column in printed.columns if column.header.endswith("test AUC")]
     assert [column.header.split()[0] for column in shown] == ["east", "north", "south", "mean"]
     assert [column.cells[-1] for column in shown] == ["0.500"] * 4
     drsweep.export("study", trial=1, fold=1, output=tmp_path / "model", store=store.url)

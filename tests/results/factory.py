@@ -174,6 +174,7 @@ class Sweep:
             EpochRecord(
                 number=number,
                 loss=2 / number,
+                val_loss=2 / number + 0.1 * number,
                 learning_rate=0.001,
                 gradient_norm=1.0,
                 val={metric: score},

@@ -168,8 +168,9 @@ def test_the_report_and_the_card_show_other_datasets(store, drsweep, tmp_path):
     study(store).evaluate(Hub("faraway", split_seed=3))
     drsweep("report", "--store", store, "--output", tmp_path / "report.html")
     drsweep("export", "parts", "--store", store, "--output", tmp_path / "model")
-    first_screen = (tmp_path / "report.html").read_text().partition("<table")[0]
-    assert "faraway referable specificity" in first_screen
+    first_screen = (tmp_path / "report.html").read_text().partition("</section>")[0]
+    assert "<th>faraway <small>120 photos" in first_screen
+    assert "<th>referable specificity</th>" in first_screen
     card = (tmp_path / "model" / "README.md").read_text()
     assert all(
         text in card for text in ("| test | faraway |", "specificity at 90% sensitivity", "temperature of")

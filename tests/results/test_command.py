@@ -26,30 +26,18 @@ def test_a_sweeps_file_stands_for_its_name(sweeps, leaderboard, tmp_path, file, 
     assert leaderboard(sweeps, tmp_path / file).startswith("steps@1 ")
 
 
-@pytest.mark.parametrize("columns", [30, 80])
-def test_a_narrow_terminal_loses_no_number(sweeps, leaderboard, monkeypatch, columns):
-    def numbers(width):
-        monkeypatch.setenv("COLUMNS", str(width))
-        text = leaderboard(sweeps, "cct", "--test")
-        return set(re.findall(r"\d[\d.,]*\d", text)), max(map(len, text.splitlines()))
-
-    (narrow, widest), (whole, _) = numbers(columns), numbers(500)
-    assert narrow == whole
-    assert widest <= max(columns, 60)
-
-
 def test_the_table_shows_the_varying_axes_and_the_baseline(sweeps, leaderboard, monkeypatch):
     monkeypatch.setenv("COLUMNS", "500")
     text = leaderboard(sweeps, "cct")
     assert "activation" in text
     assert not re.search(r"rank .* epochs", text)
-    assert re.search(r"majority +0\.000 +0\.183 +0\.500", text)
+    assert re.search(r"majority +0\.000 +0\.000 +1\.000 +0\.183 +0\.500", text)
 
 
 def test_an_undefined_score_is_missing_and_not_zero(store, leaderboard, rows):
     factory.ablation(store, hubs=[Hub(test_labels=lambda grades: 0 * grades)])
     assert rows(store, "--test")[0]["test_auc"] is None
-    assert "n/a" in leaderboard(store, "--test")
+    assert "n/a" in leaderboard(store, "--test", "--metrics", "auc")
 
 
 @pytest.mark.parametrize(

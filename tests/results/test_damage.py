@@ -9,7 +9,7 @@ import pytest
 from drsweep.results.exports import render
 from drsweep.results.exports.rows import trial_records
 from drsweep.results.leaderboard.build import build_leaderboard
-from drsweep.results.report.page import render_report
+from drsweep.results.report.page import build_report
 from drsweep.store.sweeps import find_revision
 from tests.results import factory
 from tests.results.factory import Hub, Sweep
@@ -91,7 +91,7 @@ def test_reading_commands_show_the_rest_and_nothing_wrong(sweep, store, drsweep,
 @pytest.mark.parametrize("kind", ["trial", "state", "run", "predictions", "history"])
 def test_the_report_says_what_it_lacks(sweep, store, kind):
     spoil(store, FILES[kind].format(run=sweep.trials[WINNER].runs[0]), "cut short")
-    page = render_report(sweep.revision, test=True).decode()
+    page = build_report(sweep.revision, test=True).page.decode()
     assert all(words in page for words in ("missing or damaged", "Launch the sweep again", "<table"))
 
 

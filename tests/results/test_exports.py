@@ -101,7 +101,7 @@ def test_names_cannot_command_a_terminal(named):
 
 def test_latex_has_the_best_in_bold_and_names_as_text(named):
     text = text_of(named, "latex")
-    assert rf"\textbf{{{named.entries[0].mean('val', 'qwk'):.3f} $\pm$" in text
+    assert rf"\textbf{{{named.entries[0].mean('val', 'qwk'):.3f}}}" in text
     assert r"100\% \$x\textasciicircum{}2\$ \textbackslash{}input\{y\}" in text
 
 
@@ -109,7 +109,7 @@ def test_latex_has_the_best_in_bold_and_names_as_text(named):
 def test_latex_compiles_alone_and_inside_a_paper(named, sweeps, store, tmp_path):
     long = Sweep(store)
     for kernel in range(120):
-        long.add({"model.kernel": kernel}, status="pruned")
+        long.add({"model.kernel": kernel}, status="infeasible")
     revisions = [long.revision, *(find_revision(sweeps, name) for name in ("cct", "steps", "switches"))]
     boards = [named, *(build_leaderboard([revision], test=True) for revision in revisions)]
     for index, board in enumerate(boards):
@@ -123,6 +123,7 @@ def test_latex_compiles_alone_and_inside_a_paper(named, sweeps, store, tmp_path)
         assert f"Output written on {file}.pdf" in log
         assert "Overfull" not in log
         assert "too large" not in log
+        assert "multiply" not in log  # defined labels
     assert "Reached the end" in log
 
 

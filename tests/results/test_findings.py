@@ -2,7 +2,8 @@
 
 from drsweep.results.leaderboard.build import build_leaderboard, cut
 from drsweep.results.report import findings
-from drsweep.results.tables.notes import remedy_text, table_notes
+from drsweep.results.tables.columns import text_tables
+from drsweep.results.tables.notes import remedy_text
 from tests.results import factory
 
 SEEDS = (0, 1, 2)
@@ -21,8 +22,8 @@ def test_a_verdict_that_passes_only_its_own_table_is_no_finding(store):
     assert sum(each.clear for each in found) < sum(each.verdict == "worse" for each in in_tables)
     assert all(each.comparison.p >= own.p for each, own in zip(found, in_tables, strict=True))
     assert findings.differences(board, cut(board, 2).tables[1:3]) == found[1:3]
-    said = findings.answer(board, board.entries, board.tables, []).findings
-    assert sum(" is worse than " in line for line in said) == sum(each.clear for each in found)
+    said = findings.what_mattered(board, board.tables, [])
+    assert sum(" is worse than " in line for line in said) == min(5, sum(each.clear for each in found))
 
 
 def test_only_undecided_rows_are_told_what_would_decide_them(store):
@@ -30,6 +31,6 @@ def test_only_undecided_rows_are_told_what_would_decide_them(store):
     (table,) = board.tables
     worse, undecided = (row.comparisons["test"] for row in table.rows[1:])
     assert (worse.verdict, worse.remedy, undecided.verdict) == ("worse", None, "not distinguishable")
-    assert [note for note in table_notes(board, table) if "would decide" in note] == [
+    assert [note for note in text_tables(board)[0].advice if "would decide" in note] == [
         f'What would decide "Wider", if the difference holds: {remedy_text(undecided)}.'
     ]

@@ -17,7 +17,7 @@ from tests.results.factory import Hub, Sweep
 def said(drsweep, store, tmp_path, monkeypatch):
     """The text of the terminal's table, the report, the model card, or the tables in a format."""
     monkeypatch.setenv("COLUMNS", "1000")
-    monkeypatch.setattr("drsweep.results.report.winner_figures.errors", lambda *_: [])  # slow to draw
+    monkeypatch.setattr("drsweep.results.report.drawing.Picture.encoded", lambda *_: b"")  # slow to draw
 
     def run(kind, *more):
         command, file = {
@@ -43,7 +43,7 @@ def two_trials(store, hub=None, **options):
 )
 def test_an_interval_is_over_patients_only_where_they_are_known(store, said, unnamed, unit):
     two_trials(store, Hub(unnamed=unnamed))
-    assert f"95% interval over {unit}" in said("table")
+    assert f"95% intervals (CI) over {unit}" in said("table")
     for kind in ("table", "report", "card"):
         warnings = set(re.findall(r"the patient is unknown for (.*?) photos", said(kind)))
         assert warnings == ({f"{unnamed} validation"} if unnamed else set())
@@ -60,7 +60,7 @@ def test_an_evaluation_counts_all_that_it_left_out(store, said):
     assert "left out" not in said("table")
     sweep.evaluate(Hub("other", unnamed=120), left_out=2, unused={"copy": 9})
     assert "11 more were left out (copy: 9; the runs had met them or their patients: 2)" in said("table")
-    assert "Intervals on other resample its photos." in said("table")
+    assert "photos from other, with 95% intervals (CI) over photos." in said("table")
     assert json.loads(said("json"))[0]["on_other_left_out"] == 11
 
 

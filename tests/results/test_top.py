@@ -58,5 +58,5 @@ def test_the_reports_findings_are_the_same_under_any_top(sweeps, drsweep, tmp_pa
         )
         return re.search("<section>.*</section>", page.read_text(), re.DOTALL)[0]
 
-    assert "No SE is worse than base" in (shortest := findings(1))
+    assert "“No SE” is worse than “base”" in (shortest := findings(1))
     assert shortest == findings(50)

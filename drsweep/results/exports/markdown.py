@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from drsweep.results.leaderboard.board import Leaderboard
-from drsweep.results.tables.columns import grids
-from drsweep.results.tables.layout import Column, TextTable
+from drsweep.results.tables.columns import text_tables
+from drsweep.results.tables.layout import Column, TextTable, all_notes
 from drsweep.results.tables.summary import damage_notes, summary
 from drsweep.text import one_line
 
@@ -15,15 +15,15 @@ _MARKUP = re.compile(r"[\\`*|<>&~$#]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|:(?=/
 
 def as_markdown(board: Leaderboard) -> bytes:
     blocks = [escaped(line) for line in summary(board) + damage_notes(board)]
-    for grid in grids(board):
-        blocks += [f"### {escaped(grid.title)}", escaped(grid.origin), "\n".join(_table(grid))]
-        if grid.notes:
-            blocks.append("\n".join(f"- {escaped(note)}" for note in grid.notes))
+    for table in text_tables(board):
+        blocks += [f"### {escaped(table.title)}", escaped(table.origin), "\n".join(_lines(table))]
+        if notes := all_notes(table):
+            blocks.append("\n".join(f"- {escaped(note)}" for note in notes))
     return ("\n\n".join(blocks) + "\n").encode()
 
 
-def _table(grid: TextTable) -> Iterator[str]:
-    columns = [_aligned(column) for column in grid.columns]
+def _lines(table: TextTable) -> Iterator[str]:
+    columns = [_aligned(column) for column in table.columns]
     for cells in zip(*columns, strict=True):
         yield f"| {' | '.join(cells)} |"
 

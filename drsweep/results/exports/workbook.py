@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from drsweep.results.exports.rows import Columns, effect_records, table_records
 from drsweep.results.leaderboard.board import Leaderboard
-from drsweep.results.tables.columns import grids
+from drsweep.results.tables.columns import text_tables
+from drsweep.results.tables.layout import all_notes
 from drsweep.results.tables.summary import damage_notes, summary
 from drsweep.text import one_line
 
@@ -63,12 +64,12 @@ def _fill_numbers(sheet: _Sheet, columns: Columns) -> None:
 def _fill_tables(sheet: _Sheet, board: Leaderboard) -> None:
     for line in summary(board) + damage_notes(board):
         sheet.sentence(line)
-    for grid in grids(board):
+    for table in text_tables(board):
         sheet.line([])
-        sheet.sentence(f"{grid.title}: {grid.origin}", bold=True)
-        sheet.line([column.header for column in grid.columns], bold=range(len(grid.columns)))
-        for row in range(grid.height):
-            best = [index for index, column in enumerate(grid.columns) if row in column.best]
-            sheet.line([column.cells[row] or None for column in grid.columns], bold=best)
-        for note in grid.notes:
+        sheet.sentence(f"{table.title}: {table.origin}", bold=True)
+        sheet.line([column.header for column in table.columns], bold=range(len(table.columns)))
+        for row in range(table.height):
+            best = [index for index, column in enumerate(table.columns) if row in column.best]
+            sheet.line([column.cells[row] or None for column in table.columns], bold=best)
+        for note in all_notes(table):
             sheet.sentence(note)

@@ -1,36 +1,27 @@
-"""The top of the report: the winner, and what mattered."""
+"""What mattered in a sweep: the differences that hold up after correction over all its tables."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from drsweep.dotted import flatten, value_text, varying
 from drsweep.metrics import signed
 from drsweep.results.leaderboard.board import (
     Leaderboard,
-    Measure,
-    Row,
     Table,
-    featured,
     ladder_steps,
-    row_of,
 )
-from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.stats.bootstrap import Estimate
 from drsweep.results.stats.comparisons import Comparison, judge
-from drsweep.results.tables.notes import weakness_sentences
-from drsweep.results.tables.summary import is_whole
+from drsweep.results.tables.names import TrialNames, setting_text
 from drsweep.results.tables.wording import (
     SPLIT_NAMES,
-    bounds_text,
     interval_text,
     metric_name,
     p_text,
-    score_text,
 )
 from drsweep.text import counted
 
-_FINDINGS_SHOWN = 8
+_FINDINGS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -45,16 +36,6 @@ class Difference:
     """With its p-value and verdict corrected over all the report's comparisons."""
     clear: bool
     """Whether it is better or worse after that correction. On validation, this is only exploratory."""
-
-
-@dataclass(frozen=True)
-class Answer:
-    headline: str
-    scores: list[tuple[str, str, str]]
-    """What was measured, its value, and what to hold it against."""
-    choices: list[tuple[str, str]]
-    findings: list[str]
-    weaknesses: list[str]
 
 
 class _Named(NamedTuple):
@@ -79,18 +60,21 @@ def differences(board: Leaderboard, tables: Sequence[Table]) -> list[Difference]
 
 
 def _named(board: Leaderboard, tables: Sequence[Table]) -> list[_Named]:
-    named = []
+    named, names = [], TrialNames(board)
     for table in tables:
         for effect in table.effects:
             switch = effect.switch
-            on, off = (f"{switch.axis} {value_text(value)}" for value in (switch.on, switch.off))
+            on, off = (f"{switch.axis} {setting_text(value)}" for value in (switch.on, switch.off))
             named.append(_Named("Main effects", on, off, effect.comparisons[board.split]))
         if table.effects or (table.rows[0].entry.superseded and named):
             continue  # the effects, or the finalists, say it better
-        reference = next((_name(row) for row in table.rows if row.entry is table.reference), "")
+        called = {row.entry: names.in_table(table, row) for row in table.rows}
+        reference = called.get(table.reference, "") if table.reference else ""
         for row in table.rows:
             if comparison := row.comparisons.get(board.split):
-                named.append(_Named(table.title, _name(row), reference, comparison))
+                name = called[row.entry]
+                name += f" (trial {row.entry.trial.number})" * (name == reference)
+                named.append(_Named(table.title, name, reference, comparison))
     return named
 
 
@@ -108,68 +92,13 @@ def _corrected_over_all_tables(board: Leaderboard) -> dict[int, Comparison]:
     }
 
 
-def answer(
-    board: Leaderboard, group: Sequence[Entry], tables: Sequence[Table], axes: Sequence[str]
-) -> Answer:
-    """`axes` are those that mattered most to a search, if it can tell."""
-    best = featured(group, tables)
-    row, finished = row_of(best, tables), is_whole(board.sweeps[0]) and not board.losses[0].trials
-    name = f"Trial {best.trial.number}{f' ({row.label})' if row.label else ''}"
-    if ladder_steps(tables):
-        headline = f"The ladder {'ends' if finished else 'stands so far'} at trial {best.trial.number}"
-    elif best.hub.rotation:
-        headline = f"{name} is the reference. Every photo is tested, so no trial is ranked"
-    else:
-        headline = f"{name} leads on validation{'' if finished else ' so far'}"
-    flat = flatten(best.config)
-    choices = [(key, value_text(flat[key])) for key in varying(e.config for e in group) if key in flat]
-    findings = []
-    if axes:
-        findings.append(f"Optuna's importances point to {', '.join(axes)}.")
+def what_mattered(board: Leaderboard, tables: Sequence[Table], axes: Sequence[str]) -> list[str]:
+    """Return the findings of some of the board's tables. `axes` are those that mattered most to a search."""
+    findings = [f"The search's best trials differ from the rest mostly in {', '.join(axes)}."] if axes else []
     findings += [*_whole_ladder(board, tables), *_mattered(board, differences(board, tables))]
     if rest := sum(e.rank is not None for table in tables if not table.effects for e in table.hidden):
         findings.append(f"These comparisons leave out {counted(rest, 'trial')} of lower rank.")
-    weaknesses = [
-        sentence
-        for split in board.splits
-        for sentence in weakness_sentences(
-            "this trial",
-            SPLIT_NAMES[split],
-            row.below_majority(split, board.objective),
-            row.rarely_predicted(split),
-        )
-    ]
-    return Answer(headline, list(_scores(board, row)), choices, findings, weaknesses)
-
-
-def _name(row: Row) -> str:
-    return row.label or f"trial {row.entry.trial.number}"
-
-
-def _scores(board: Leaderboard, row: Row) -> Iterator[tuple[str, str, str]]:
-    best = row.entry
-    hub = best.revision.record.hubs[best.trial.hub]
-    shown = [(split, board.objective) for split in board.splits]
-    for split, metric in dict.fromkeys([*shown, *((board.split, m) for m in ("accuracy", *board.measured))]):
-        measure = row.measure(split, metric)
-        majority = (hub.majority_val if split == "val" else hub.majority_test).get(metric)
-        against = [_bounds(measure), "" if majority is None else f"majority baseline {score_text(majority)}"]
-        name = f"{SPLIT_NAMES[split]} {metric_name(metric)}"
-        yield name, score_text(measure.value, measure.spread), ", ".join(filter(None, against))
-    for dataset, external in row.external.items():
-        for metric, measure in external.measures.items():
-            against = [_bounds(measure), counted(external.evaluation.photos, "photo")]
-            yield (
-                f"{dataset} {metric_name(metric)}",
-                score_text(measure.value, measure.spread),
-                ", ".join(filter(None, against)),
-            )
-    for run in best.runs[:1]:
-        yield "parameters", f"{run.cost.parameters:,}", f"{run.cost.multiply_adds:,} multiply-adds"
-
-
-def _bounds(measure: Measure) -> str:
-    return f"95% interval {bounds_text(measure.estimate)}" if measure.estimate else ""
+    return findings
 
 
 def _whole_ladder(board: Leaderboard, tables: Sequence[Table]) -> Iterator[str]:
@@ -195,31 +124,31 @@ def _mattered(board: Leaderboard, found: Sequence[Difference]) -> Iterator[str]:
     if more := clear[_FINDINGS_SHOWN:]:
         yield f"The tables hold {counted(len(more), 'smaller difference')} beyond the noise."
     equivalent = [each for each in found if each.comparison.verdict == "equivalent"]
-    yield from map(_equivalence, equivalent[:_FINDINGS_SHOWN])
+    yield from (_equivalence(board, each) for each in equivalent[:_FINDINGS_SHOWN])
     if more := equivalent[_FINDINGS_SHOWN:]:
         yield f"The tables hold {counted(len(more), 'more difference')} within the margin."
     unrepeated = [each for each in found if each.comparison.caveat]
     if unclear := len(found) - len(clear) - len(equivalent) - len(unrepeated):
         yield f"In {unclear} of {counted(len(found), 'comparison')}, the difference could be noise."
-    if len(board.tables) > 1 and len(found) > len(unrepeated):
-        yield (
-            "These findings are Holm-corrected over the comparisons of all tables together, so a table may "
-            "give a verdict that is not among them."
-        )
+    if len({each.heading for each in found}) > 1 and len(found) > len(unrepeated):
+        yield "These findings are Holm-corrected over all tables at once, and so stricter than one table's."
     if unrepeated:
         close = sum(each.estimate.low <= 0 <= each.estimate.high for each in unrepeated)
         yield (
             f"With one seed there is no verdict. In {close} of {counted(len(unrepeated), 'comparison')}, "
             "the choice of photos alone could explain the difference."
         )
-    if found and board.split == "val":
-        yield "All this is exploratory, as validation chose the epochs and picks. Conclude with --test."
 
 
-def _equivalence(difference: Difference) -> str:
+def _context(board: Leaderboard, difference: Difference) -> str:
+    """A ladder's rows are named by a bare value, which says nothing without its study."""
+    return f"{difference.heading}: " if board.tables[0].kind == "ladder" else ""
+
+
+def _equivalence(board: Leaderboard, difference: Difference) -> str:
     return (
-        f"{difference.heading}: {difference.label} is equivalent to {difference.reference}, within "
-        f"±{difference.comparison.margin:g} ({interval_text(difference.estimate)})."
+        f"{_context(board, difference)}“{difference.label}” is equivalent to “{difference.reference}”, "
+        f"within ±{difference.comparison.margin:g}: {interval_text(difference.estimate)}."
     )
 
 
@@ -227,5 +156,5 @@ def _reading(board: Leaderboard, difference: Difference) -> str:
     estimate, p = difference.estimate, difference.comparison.p
     way = "better" if signed(board.metric, estimate.value) > 0 else "worse"
     verb, significance = ("looks", "") if p is None else ("is", f", p {p_text(p)}")
-    claim = f"{difference.label} {verb} {way} than {difference.reference}"
-    return f"{difference.heading}: {claim} ({interval_text(estimate)}{significance})."
+    claim = f"{_context(board, difference)}“{difference.label}” {verb} {way} than “{difference.reference}”"
+    return f"{claim}: {metric_name(board.metric)} {interval_text(estimate)}{significance}."

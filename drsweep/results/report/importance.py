@@ -11,16 +11,18 @@ _GOOD_TRIALS = 5  # Optuna's advice for a stable estimate
 
 
 def importances(entries: Sequence[Entry]) -> dict[str, float]:
-    """Shares that sum to one, largest first. Empty if there are too few trials to tell.
+    """Return shares that sum to one, largest first, or none with too few trials or only one axis.
 
     PED-ANOVA asks how the best trials' values differ from all trials'. So pruned and diverged trials
     count, as not among the best: without them, a value that is always pruned would seem never tried.
+    Finalists do not count, as they would repeat the best configs' values.
     """
     ended = [e for e in entries if e.trial.status in ("completed", "pruned", "diverged")]
     drawn = [entry for entry in ended if entry.trial.drawn.get("params") and entry.trial.confirms is None]
     ranked = sum(entry.rank is not None for entry in drawn)
     good = min(ranked, len(drawn) // 3, max(_GOOD_TRIALS, len(drawn) // 10))
-    if len(drawn) < MIN_TRIALS or good < 2:
+    axes = {axis for entry in drawn for axis in entry.trial.drawn["params"]}
+    if len(drawn) < MIN_TRIALS or good < 2 or len(axes) < 2:
         return {}
 
     import optuna

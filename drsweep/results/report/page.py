@@ -1,119 +1,155 @@
 """Puts the report's parts into its template."""
 
-import io
-from collections.abc import Sequence
-from dataclasses import dataclass
+import base64
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import jinja2
-from ruamel.yaml import YAML
 
 from drsweep import __version__
-from drsweep.options import Json
+from drsweep.config.yaml_file import as_yaml
 from drsweep.redact import config_without_paths
-from drsweep.results.leaderboard.board import Leaderboard, featured, row_of
+from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.build import PredictTta, build_leaderboard, cut
 from drsweep.results.leaderboard.entries import Entry, comparable_groups
 from drsweep.results.leaderboard.options import BoardOptions
-from drsweep.results.report import findings, search_figures, study_figures, winner_figures
+from drsweep.results.report import opening, repeating, search_figures, study_figures, winner_figures
 from drsweep.results.report.drawing import Picture, style
+from drsweep.results.report.findings import what_mattered
+from drsweep.results.report.flow import flow_figure, photo_flow
 from drsweep.results.report.importance import importances
+from drsweep.results.report.methods import methods
 from drsweep.results.tables import notes, wording
-from drsweep.results.tables.columns import grids
-from drsweep.results.tables.layout import has_content, panels, shared_notes
+from drsweep.results.tables.columns import text_tables
+from drsweep.results.tables.layout import split_notes
 from drsweep.results.tables.summary import damage_notes, summary
+from drsweep.results.tables.winner import Winner, winners_of
+from drsweep.store.hubs import HubRecord, HubSummary, find_hub
 from drsweep.store.sweeps import Revision
-from drsweep.text import printable
+from drsweep.text import printable, slug
 
 # The findings are of this many rows of each table, so that they are the same under any --top.
 ROWS_IN_FINDINGS = 200
 
 _CURVES_IN_COLOUR = 3
-_CHARACTERS_ACROSS = 165
 
 
 @dataclass(frozen=True)
+class Report:
+    page: bytes
+    pictures: dict[str, Picture]
+    """By a name that suits a file."""
+
+
+@dataclass
 class _Part:
     """What is said about the trials that share their validation photos. Most sweeps have one part."""
 
     hubs: str
-    answer: findings.Answer | None
-    config: str
-    pictures: list[Picture]
+    winner: Winner | None
+    flow: Picture | None
+    of_sweep: list[Picture]
+    of_winner: list[Picture] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    methods: list[tuple[str, str]] = field(default_factory=list)
 
 
-def render_report(
+def build_report(
     revision: Revision,
     *,
     test: bool = False,
     top: int | None = None,
     options: BoardOptions | None = None,
     predict_tta: PredictTta | None = None,
-) -> bytes:
-    """Return the page. `top` shortens its tables and its forest plot, and changes nothing else."""
+) -> Report:
+    """Return the page and its figures. `top` shortens its tables and its forest plot, and nothing else."""
     rows = top and max(top, ROWS_IN_FINDINGS)
     read = build_leaderboard(
         [revision], test=test, top=rows, all_effects=True, options=options, predict_tta=predict_tta
     )
     board, shown = cut(read, ROWS_IN_FINDINGS), cut(read, top)
     (sweep,) = board.sweeps
+    winners = {winner.row.entry.hub.val_digest: winner for winner in winners_of(board)}
     with style():
-        parts = [_part(board, shown, group) for group in comparable_groups(sweep.entries.values())]
-    tables = grids(shown)
-    hubs = [hub.summary for hub in sweep.revision.record.hubs.values()]
+        groups = comparable_groups(sweep.entries.values())
+        parts = [_part(board, shown, group, winners.get(group[0].hub.val_digest)) for group in groups]
+    tables = text_tables(shown)
+    own_notes, shared_notes = split_notes(tables, [table.columns for table in tables])
+    hubs = [hub.summary for hub in revision.record.hubs.values()]
+    page = _template().render(
+        board=board,
+        revision=revision,
+        summary=summary(board),
+        warnings=[*damage_notes(read), *notes.hub_warnings(hubs)],
+        parts=parts,
+        tables=list(zip(tables, own_notes, strict=True)),
+        shared_notes=shared_notes,
+        hubs=[(hub, _record_of(revision, hub)) for hub in hubs],
+        state=sweep.state,
+        sweep_file=as_yaml(config_without_paths(sweep.state.file)) if sweep.state else "",
+        version=__version__,
+    )
+    return Report(page.encode(), dict(_named_pictures(parts)))
+
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("drsweep.results.report", "."),
         autoescape=True,
-        finalize=lambda value: printable(value) if isinstance(value, str) else value,
+        finalize=lambda value: type(value)(printable(value)) if isinstance(value, str) else value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"hub_text": wording.hub_text, "thousands": "{:,}".format}
-    page = environment.get_template("page.html").render(
-        revision=sweep.revision,
-        summary=summary(board),
-        warnings=[*damage_notes(read), *notes.hub_warnings(hubs), *notes.patient_warnings(board.tables)],
-        parts=parts,
-        grids=tables,
-        panels=lambda grid: panels(grid, _CHARACTERS_ACROSS),
-        has_content=has_content,
-        shared_notes=shared_notes(tables),
-        hubs=hubs,
-        state=sweep.state,
-        file=_yaml(config_without_paths(sweep.state.file)) if sweep.state else "",
-        test=board.split == "test",
-        version=__version__,
-    )
-    return page.encode()
+    environment.filters |= {
+        "hub_text": wording.hub_text,
+        "hub_file": repeating.hub_file,
+        "report_command": repeating.report_command,
+        "thousands": "{:,}".format,
+        "yaml": as_yaml,
+        "base64": lambda content: base64.b64encode(content).decode(),
+    }
+    environment.globals |= {"scorecard": opening.scorecard, "weaknesses": opening.weaknesses}
+    return environment.get_template("page.html")
 
 
-def _part(board: Leaderboard, shown: Leaderboard, group: Sequence[Entry]) -> _Part:
+def _record_of(revision: Revision, hub: HubSummary) -> HubRecord | None:
+    record = find_hub(revision.store, hub.fingerprint)
+    return record and record.named(hub.name)
+
+
+def _part(board: Leaderboard, shown: Leaderboard, group: Sequence[Entry], winner: Winner | None) -> _Part:
     hubs = ", ".join(dict.fromkeys(entry.hub.name for entry in group))
-    ranked = sorted((entry for entry in group if entry.rank), key=lambda entry: entry.rank or 0)
-    if not ranked:
-        return _Part(hubs, None, "", list(search_figures.learning_curves(board, group, [])))
-    tables, shown_tables = (
-        [table for table in each.tables if table.hubs[0].summary.val_digest == group[0].hub.val_digest]
-        for each in (board, shown)
-    )
-    winner, shares = featured(group, tables), importances(group)
-    references = [table.reference for table in tables[:1] if table.reference and table.reference.rank]
-    leaders = list(dict.fromkeys([winner, *references, *ranked[:_CURVES_IN_COLOUR]]))[:_CURVES_IN_COLOUR]
-    pictures = [
+    entry = winner.row.entry if winner else group[0]
+    flow = photo_flow(entry.revision.store, entry.hub)
+    drawn_flow = flow_figure(entry.hub, flow) if flow else None
+    if winner is None:
+        return _Part(hubs, None, drawn_flow, list(search_figures.learning_curves(board, group, [])))
+    ranked = sorted((each for each in group if each.rank), key=lambda each: each.rank or 0)
+    references = [table.reference for table in winner.tables[:1] if table.reference and table.reference.rank]
+    leaders = list(dict.fromkeys([entry, *references, *ranked[:_CURVES_IN_COLOUR]]))[:_CURVES_IN_COLOUR]
+    shown_tables = [t for t in shown.tables if t.hubs[0].summary.val_digest == entry.hub.val_digest]
+    shares = importances(group)
+    of_sweep = [
         *study_figures.forest(board, shown_tables),
-        *study_figures.ladder_path(board, tables),
+        *study_figures.ladder_path(board, winner.tables),
         *search_figures.learning_curves(board, group, leaders),
         *search_figures.history(board, group),
         *search_figures.importance(shares),
         *search_figures.pareto(board, group),
-        *winner_figures.errors(board, row_of(winner, tables)),
+    ]
+    of_winner = [
+        *winner_figures.clinical_figures(board, winner),
+        *search_figures.losses(entry),
+        *study_figures.subgroups(board, winner),
     ]
     weighty = [axis for axis, share in shares.items() if share * len(shares) > 1][:3]
-    return _Part(hubs, findings.answer(board, group, tables, weighty), _yaml(winner.config), pictures)
+    findings = what_mattered(board, winner.tables, weighty)
+    described = methods(board, winner, _record_of(entry.revision, entry.hub), flow)
+    return _Part(hubs, winner, drawn_flow, of_sweep, of_winner, findings, described)
 
 
-def _yaml(document: Json) -> str:
-    writer, text = YAML(typ="safe", pure=True), io.StringIO()
-    writer.representer.sort_base_mapping_type_on_output = False
-    writer.dump(document, text)
-    return text.getvalue()
+def _named_pictures(parts: Sequence[_Part]) -> Iterator[tuple[str, Picture]]:
+    for number, part in enumerate(parts, start=1):
+        for picture in filter(None, [*part.of_winner, *part.of_sweep, part.flow]):
+            yield slug(picture.title) + f"-{number}" * (len(parts) > 1), picture

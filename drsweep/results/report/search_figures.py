@@ -1,22 +1,27 @@
-"""Figures of many trials: learning curves, the search's history, importances and the Pareto front."""
+"""Figures of training and searching: curves, losses, the search's history, importances, the Pareto front."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from drsweep.metrics import COSTS, Floats, direction
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.leaderboard.ranking import pareto_front
-from drsweep.results.report.drawing import BLUE, COLOURS, GREY, RED, Picture, new_figure, picture, short
+from drsweep.results.report.drawing import BLUE, COLOURS, GREY, RED, Picture, half_figure, short
+from drsweep.results.tables.names import TrialNames
 from drsweep.results.tables.wording import metric_name
 from drsweep.store.records import MENDED_BY_LAUNCH
-from drsweep.store.runs import History
+from drsweep.store.runs import EpochRecord, History, RunRecord
 from drsweep.text import counted
 
 _GREY_CURVES = 150
-_NAMED_POINTS = 12
+_NAMED_POINTS = 6
+_BARS = 20
+# Sizes closer than this, such as those of one network with two heads, make no trade-off worth drawing.
+_DIFFERENT_SIZES = 1.25
 
 
 def learning_curves(
@@ -24,53 +29,74 @@ def learning_curves(
 ) -> Iterator[Picture]:
     leaders = [entry for entry in leaders if not entry.damaged]
     others = [entry for entry in group if entry.trial.curve and entry not in leaders]
-    if not leaders and not others:
+    if all(len(entry.trial.curve) < 2 for entry in (*leaders, *others)):
         return
-    figure = new_figure(3.8)
-    scores, *rest = figure.subplots(1, 2 if leaders else 1, squeeze=False)[0]
+    figure, axes = half_figure()
     for entry in others[:: 1 + len(others) // _GREY_CURVES]:
         curve = np.array(entry.trial.curve, dtype=float)
-        scores.plot(
-            np.arange(len(curve)) + 1, curve, ".-", color=GREY, lw=0.6, ms=3, alpha=0.6, markevery=[-1]
-        )
+        axes.plot(np.arange(len(curve)) + 1, curve, ".-", color=GREY, lw=0.6, ms=3, alpha=0.6, markevery=[-1])
     lost = 0
-    for entry, colour in zip(leaders, COLOURS, strict=False):
-        for run in entry.runs:
-            history = History.find(entry.revision.store, run.file("history.json"))
-            lost += history is None
-            epochs = history.epochs if history else ()
-            numbers = [epoch.number for epoch in epochs]
-            label = f"trial {entry.trial.number}" if run is entry.runs[0] else None
-            curve = np.array([epoch.val.get(board.objective) for epoch in epochs], dtype=float)
-            losses = np.array([epoch.loss for epoch in epochs], dtype=float)
-            kept = [number == run.best_epoch for number in numbers]
-            scores.plot(numbers, curve, "o-", color=colour, lw=1.3, ms=5, markevery=kept, label=label)
-            rest[0].plot(numbers, losses, "o-", color=colour, lw=1.3, ms=5, markevery=kept)
-    for axes, name in zip(
-        [scores, *rest], [f"validation {metric_name(board.objective)}", "training loss"], strict=False
-    ):
-        axes.set(xlabel="epoch", ylabel=name)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    caption = "Grey lines are the first runs of trials."
-    if leaders:
-        figure.legend(loc="outside upper right", ncols=len(leaders))
-        caption = (
-            "A line for each run, with a point at the epoch that was kept. Grey lines are the first runs "
-            "of other trials. Losses of different kinds are not on one scale."
-        )
+    for entry, name, colour in zip(leaders, TrialNames(board).distinct(leaders), COLOURS, strict=False):
+        histories = _histories(entry)
+        lost += len(entry.runs) - len(histories)
+        for index, (run, epochs) in enumerate(histories):
+            scores = [epoch.val.get(board.objective) for epoch in epochs]
+            _draw_curve(axes, run, scores, colour, None if index else short(name, 50))
+    axes.set(xlabel="epoch", ylabel=f"validation {metric_name(board.objective)}")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    captions = ["Grey lines are the first runs of the other trials."] * bool(others)
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside upper left")
+        captions.insert(0, "A line for each run, with a point at the epoch that was kept.")
     if lost:
-        caption += f" The history of {counted(lost, 'run')} is missing or damaged. {MENDED_BY_LAUNCH}"
-    yield picture(figure, "Learning curves", caption)
+        captions.append(f"The history of {counted(lost, 'run')} is missing or damaged. {MENDED_BY_LAUNCH}")
+    yield Picture(figure, "Learning curves", " ".join(captions))
+
+
+def losses(entry: Entry) -> Iterator[Picture]:
+    histories = [(run, epochs) for run, epochs in _histories(entry) if len(epochs) > 1]
+    if not histories:
+        return
+    figure, axes = half_figure()
+    validated = [(run, epochs) for run, epochs in histories if any(e.val_loss is not None for e in epochs)]
+    for index, (run, epochs) in enumerate(histories):
+        _draw_curve(axes, run, [epoch.loss for epoch in epochs], BLUE, None if index else "training")
+    for index, (run, epochs) in enumerate(validated):
+        _draw_curve(axes, run, [epoch.val_loss for epoch in epochs], RED, None if index else "validation")
+    axes.set(xlabel="epoch", ylabel="loss")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend()
+    caption = "A line for each run, with a point at the epoch that was kept. "
+    if validated:
+        caption += "A validation loss that rises while the training loss falls is a sign of overfitting."
+    else:
+        caption += "These runs recorded no validation loss, as in version 0.1.0."
+    yield Picture(figure, "Training and validation loss" if validated else "Training loss", caption)
+
+
+def _histories(entry: Entry) -> list[tuple[RunRecord, Sequence[EpochRecord]]]:
+    found = History.find_many(entry.revision.store, [run.file("history.json") for run in entry.runs])
+    return [(run, each.epochs) for run, each in zip(entry.runs, found, strict=True) if each]
+
+
+def _draw_curve(
+    axes: Axes, run: RunRecord, values: Sequence[float | None], colour: str, label: str | None
+) -> None:
+    numbers = np.arange(len(values)) + 1
+    kept = (numbers == run.best_epoch).tolist()
+    axes.plot(
+        numbers, np.array(values, dtype=float), "o-", color=colour, lw=1.2, ms=5, markevery=kept, label=label
+    )
 
 
 def history(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
     searched = [entry for entry in group if entry.trial.confirms is None]
     ranked = [entry for entry in searched if entry.rank]
-    if group[0].hub.rotation or (len(ranked) < 2 and len(searched) < 3):
+    # In any other sweep, the order of the trials is that of its file, and no score has steered it.
+    if board.sweeps[0].revision.record.strategy != "optuna" or len(searched) < 3:
         return
     best = np.fmax if direction(board.objective) > 0 else np.fmin
-    figure = new_figure(3.4)
-    axes = figure.subplots()
+    figure, axes = half_figure()
     numbers, scores = _numbers(ranked), _values(ranked, board.objective)
     axes.plot(numbers, scores, "o", color=BLUE, ms=4, label="completed")
     if ranked:
@@ -85,50 +111,54 @@ def history(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
         axes.plot(origins, _values(finalists, board.objective), "D", color=RED, ms=5, label="on fresh seeds")
     axes.set(xlabel="trial", ylabel=f"validation {metric_name(board.objective)}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(loc="outside upper right", ncols=4)
-    yield picture(figure, "Search history", "Trials in the order in which they were proposed.")
+    figure.legend(loc="outside upper left", ncols=2)
+    yield Picture(figure, "Search history", "Trials in the order in which they were proposed.")
 
 
 def importance(shares: Mapping[str, float]) -> Iterator[Picture]:
     if not shares:
         return
-    figure = new_figure(0.8 + 0.25 * len(shares))
-    axes = figure.subplots()
-    bars = axes.barh(range(len(shares)), list(shares.values()), color=BLUE, tick_label=[*map(short, shares)])
+    shares = dict(list(shares.items())[:_BARS])
+    figure, axes = half_figure()
+    bars = axes.barh(range(len(shares)), list(shares.values()), color=BLUE, height=0.6)
+    axes.set_yticks(range(len(shares)), [short(axis, 24) for axis in shares])
     axes.bar_label(bars, fmt="{:.0%}", padding=3, fontsize=9)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set(ylim=(len(shares) - 0.4, -0.6), xlabel="share of importance")
+    axes.set(ylim=(len(shares) - 0.4, -0.6), xlabel="share of importance", xmargin=0.15)
     caption = (
         "Optuna's PED-ANOVA: how far the best trials' values differ from those of all trials. It describes "
         "this search and is no test. With fewer than about 50 trials it is rough."
     )
-    yield picture(figure, "Importance of the axes", caption)
+    yield Picture(figure, "Importance of the axes", caption)
 
 
 def pareto(board: Leaderboard, group: Sequence[Entry]) -> Iterator[Picture]:
-    """The first objective against each other one, or else against the size."""
+    """Draw the first objective against each other one, or else against the size."""
     ranked = [entry for entry in group if entry.shown_rank and entry.trial.confirms is None]
     for other in board.objectives[1:] or ("parameters",):
         entries = [entry for entry in ranked if entry.objective(other) is not None]
         across, up = _values(entries, other), _values(entries, board.objective)
-        if len(set(across)) < 2:
+        if len(set(across)) < 2 or (
+            other not in board.objectives and across.max() < _DIFFERENT_SIZES * across.min()
+        ):
             continue
         signs = [-direction(name) for name in (other, board.objective)]
         front = np.flatnonzero(pareto_front(np.stack([across, up], axis=1) * signs))
         front = front[np.argsort(across[front] * signs[0])]
-        figure = new_figure(3.8)
-        axes = figure.subplots()
+        figure, axes = half_figure()
         axes.plot(across, up, "o", color=GREY, ms=4)
-        axes.step(across[front], up[front], "o-", where="post", color=BLUE, lw=1)
-        for index in front[:: 1 + len(front) // _NAMED_POINTS]:
-            point, number = (across[index], up[index]), str(entries[index].trial.number)
-            axes.annotate(number, point, xytext=(-4, 5), textcoords="offset points", ha="right", color=BLUE)
+        axes.step(across[front], up[front], ".-", where="post", color="black", lw=0.8)
+        named = front[::-1][:: 1 + (len(front) - 1) // _NAMED_POINTS]
+        names = TrialNames(board).distinct([entries[index] for index in named])
+        for index, name, colour in zip(named, names, COLOURS, strict=False):
+            axes.plot(across[index], up[index], "o", color=colour, ms=7, label=short(name, 50))
+        figure.legend(loc="outside upper left")
         if other in COSTS:
             axes.xaxis.set_major_formatter(EngFormatter())
         xlabel = metric_name(other) if other in COSTS else f"validation {metric_name(other)}"
         axes.set(xlabel=xlabel, ylabel=f"validation {metric_name(board.objective)}", ymargin=0.1)
-        caption = "No trial shown here beats a blue one in both measures. The numbers name the trials."
-        yield picture(
+        caption = "No trial beats one on the line in both measures."
+        yield Picture(
             figure, f"Pareto front: {metric_name(board.objective)} and {metric_name(other)}", caption
         )
 

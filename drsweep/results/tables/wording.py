@@ -1,5 +1,6 @@
 """Numbers and names as tables for reading show them."""
 
+from drsweep.classes import Classes
 from drsweep.metrics import operating_point_of
 from drsweep.results.leaderboard.board import Table
 from drsweep.results.leaderboard.entries import Split
@@ -20,6 +21,12 @@ def metric_name(metric: str) -> str:
         return f"{rate} at {point.percent}% {point.rate}"
     metric = metric.replace("brier", "Brier")
     return " ".join(word.upper() if word in _ACRONYMS else word for word in metric.split("_"))
+
+
+def referable_text(classes: Classes) -> str:
+    """Return such as `referable disease (moderate or worse)`."""
+    mildest = classes.referable_from or 0
+    return f"referable disease ({classes.names[mildest]}{' or worse' * (mildest < classes.graded - 1)})"
 
 
 def score_text(mean: float | None, spread: float | None = None) -> str:
