@@ -1,6 +1,7 @@
 """How tables look: what fits a terminal, how rows are named, and what a paper gets."""
 
 import re
+from itertools import pairwise
 
 import pytest
 
@@ -29,7 +30,7 @@ def test_each_table_is_one_block_at_80_columns_and_width_only_adds_columns(sweep
     assert "referable sensitivity" in " ".join(text.split())
     for table in tables:
         left_out = [set(fitted(table.columns, width).left_out) for width in range(80, 400, 8)]
-        assert all(wider <= narrower for narrower, wider in zip(left_out, left_out[1:], strict=False))
+        assert all(wider <= narrower for narrower, wider in pairwise(left_out))
         assert left_out[0] > left_out[-1] == set() or table.title == "Main effects"
 
 
