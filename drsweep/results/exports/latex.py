@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.tables.columns import text_tables
@@ -21,7 +22,7 @@ from drsweep.results.tables.summary import damage_notes, summary
 from drsweep.text import slug
 
 # What is still readable on a page. Beyond these, a table goes on in another float.
-_CHARACTERS_ACROSS = 125
+_CHARACTERS_ACROSS = 135
 _LINES_DOWN = 32
 
 _OPENING = r"""% In a paper these tables need \usepackage{booktabs,graphicx}.
@@ -63,7 +64,11 @@ def as_latex(board: Leaderboard) -> bytes:
         blocks, left_out = fitted(table.columns, _CHARACTERS_ACROSS)
         main += [text for columns in blocks for text in writer.floats(table, columns, table.title)]
         for columns in remainder(table.columns, left_out, _CHARACTERS_ACROSS):
-            supplement += writer.floats(table, columns, f"{table.title}, further columns")
+            supplement += writer.floats(
+                replace(table, caption=table.caption[:1], advice=[]),
+                columns,
+                f"{table.title}, further columns",
+            )
     if supplement:
         supplement.insert(0, "% The tables' further columns, for a supplement.")
     opening = "\n".join([*(f"% {line}" for line in summary(board)), _OPENING])

@@ -126,6 +126,7 @@ def _part(board: Leaderboard, shown: Leaderboard, group: Sequence[Entry], winner
     if winner is None:
         return _Part(hubs, None, drawn_flow, list(search_figures.learning_curves(board, group, [])))
     ranked = sorted((each for each in group if each.rank), key=lambda each: each.rank or 0)
+    ranked = [each for each in ranked if each.superseded == entry.superseded]  # no finalist twice
     references = [table.reference for table in winner.tables[:1] if table.reference and table.reference.rank]
     leaders = list(dict.fromkeys([entry, *references, *ranked[:_CURVES_IN_COLOUR]]))[:_CURVES_IN_COLOUR]
     shown_tables = [t for t in shown.tables if t.hubs[0].summary.val_digest == entry.hub.val_digest]

@@ -51,7 +51,7 @@ def of_other_dataset(board: Leaderboard, rows: Sequence[Row], dataset: str) -> I
 def of_subgroups(board: Leaderboard, place: str) -> Iterator[str]:
     yield f"Scores are on each subgroup of the {place} photos, with 95% intervals (CI)."
     yield (
-        f"A subgroup's diff. is its {metric_name(board.metric)} minus the reference's on the same photos. "
+        f"A difference (diff.) is the {metric_name(board.metric)} minus the reference's on the same photos. "
         "It has no verdict, as each would be one more chance of a false one."
     )
 
@@ -104,7 +104,7 @@ def _differences(board: Leaderboard, found: Sequence[Comparison | None], is_judg
     if any(comparison.estimate for comparison in made):
         score = "a score" if len(board.options.metrics) > 1 else f"the {metric_name(board.metric)}"
         caution = "" if is_judged else " It is exploratory, as validation made the choices."
-        yield f"diff. is {score} minus that of the reference (ref.).{caution}"
+        yield f"A difference (diff.) is {score} minus that of the reference (ref.).{caution}"
     yield from _verdicts(made)
 
 

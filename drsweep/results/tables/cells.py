@@ -7,7 +7,7 @@ from drsweep.classes import Classes
 from drsweep.metrics import signed
 from drsweep.results.leaderboard.board import Measure
 from drsweep.results.stats.comparisons import ONE_SEED, Comparison
-from drsweep.results.tables.layout import Column, Priority
+from drsweep.results.tables.layout import COMPARISON, Column, Priority
 from drsweep.results.tables.wording import bounds_text, metric_name, p_text, referable_text, score_text
 
 CLINICAL = {"referable_sensitivity": "sens.", "referable_specificity": "spec."}
@@ -35,7 +35,7 @@ def score_column(
     }
     extreme = max(scored.values(), key=partial(signed, metric), default=None)
     best = frozenset(index for index, value in scored.items() if value == extreme)
-    note = f"sens. and spec. are the sensitivity and specificity for {referable_text(classes)}."
+    note = f"Sensitivity (sens.) and specificity (spec.) are for {referable_text(classes)}."
     return Column(
         priority,
         f"{place} {metric_name(metric)}".strip(),
@@ -84,7 +84,7 @@ def difference_columns(
     values = [f"{each.value:+z.3f}" if each else "" for each in estimates]
     if reference is not None:
         values[reference] = REFERENCE
-    column = partial(Column, numeric=True, group=beside.group if beside else "difference")
+    column = partial(Column, numeric=True, group=beside.group if beside else COMPARISON)
     difference = column(Priority.ALWAYS, f"{name} difference".strip(), values, brief=f"{name} diff.".strip())
     bounds = [f"[{each.low:+z.3f}, {each.high:+z.3f}]" if each else "" for each in estimates]
     p_values = [p_text(each.p) if each and each.p is not None else "" for each in found]

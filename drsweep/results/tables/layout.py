@@ -16,6 +16,10 @@ from drsweep.results.tables.marks import Mark, legend
 _NARROWEST_NAME, _NARROW_NAME, _WIDE_NAME = 12, 18, 44
 
 
+COMPARISON = "comparison"
+"""The group of a table's differences, p-values and verdicts."""
+
+
 class Priority(IntEnum):
     """The order in which columns are given room. The first two are never left out."""
 
@@ -24,8 +28,8 @@ class Priority(IntEnum):
     OBJECTIVE = auto()
     CLINICAL = auto()
     DIFFERENCE_INTERVAL = auto()
-    RANKED_BY = auto()
     P_VALUE = auto()
+    RANKED_BY = auto()
     ACCURACY = auto()
     SIZE = auto()
     SETTING = auto()
@@ -137,6 +141,8 @@ def remainder(columns: Sequence[Column], left_out: Sequence[Column], width: int)
     """Return blocks that hold the columns which `fitted` has left out, each with the score it belongs to."""
     keys = [column for column in columns if column.priority is Priority.KEY]
     wanted = {*left_out, *(column.follows for column in left_out)}
+    if any(column.priority is Priority.P_VALUE for column in left_out):  # it is read with its verdict
+        wanted |= {column for column in columns if column.group == COMPARISON}
     rest = [column for column in columns if column in wanted]
     return [keys + part for part in _packed([rest], width - width_of(_narrowed(keys, _WIDE_NAME))) if part]
 
