@@ -106,3 +106,10 @@ def test_the_supplement_holds_every_column_that_a_float_leaves_out(sweeps):
     left_out = fitted(table.columns, 125).left_out
     assert set(left_out) <= {column for block in remainder(table.columns, left_out, 125) for column in block}
     assert left_out
+
+
+def test_a_scores_interval_stays_within_the_metrics_range(store):
+    sweep = factory.Sweep(store, hubs=[factory.Hub(photos=20)])
+    sweep.add(error=0.4, seeds=(0, 1))
+    measures = build_leaderboard([sweep.revision]).tables[0].rows[0].scorings["val"].measures
+    assert max(measure.estimate.high for measure in measures.values()) == 1

@@ -122,7 +122,14 @@ class BootstrapComparer:
         return float(scores.std(ddof=1)) if len(scores) > 1 and not np.isnan(scores).any() else None
 
     def score(self, entry: Entry, floor: Floor) -> Estimate | None:
-        return self.contrast({entry: 1}, floor).estimate
+        """Return the trial's score, with an interval that ends where the metric's range does."""
+        if (estimate := self.contrast({entry: 1}, floor).estimate) is None:
+            return None
+        lowest, highest = (
+            -1.0 if self.metric in ("qwk", "mcc") else 0.0,
+            1.0 + self.metric.startswith("brier"),
+        )
+        return replace(estimate, low=max(estimate.low, lowest), high=min(estimate.high, highest))
 
     def differences(
         self, shown: Sequence[Entry], hidden: Sequence[Entry], reference: Entry, floor: Floor
