@@ -9,6 +9,7 @@ from drsweep.commands.predicting import tta_predictor
 from drsweep.errors import InputError
 from drsweep.outputs import check_output, output_file
 from drsweep.results.leaderboard.options import BoardOptions
+from drsweep.results.report.drawing import FIGURE_FORMATS
 from drsweep.results.report.page import build_report
 
 
@@ -65,13 +66,13 @@ def report(
     built = build_report(
         revision, test=test, top=top, options=options, predict_tta=tta_predictor(revision.store, address)
     )
-    files = {path: built.page}
-    for name, picture in built.pictures.items() if figures else ():
-        files[Path(figures or "", f"{name}.pdf")] = picture.encoded("pdf")
-        files[Path(figures or "", f"{name}.svg")] = picture.encoded("svg")
-    for each in files:
+    drawn = [(name, format) for name in built.pictures for format in FIGURE_FORMATS] if figures else []
+    paths = {Path(figures or "", f"{name}.{format}"): (name, format) for name, format in drawn}
+    for each in paths:
         check_output(each, force)
-    for each, content in files.items():
+    with output_file(path, force) as file:
+        file.write(built.page)
+    for each, (name, format) in paths.items():
         with output_file(each, force) as file:
-            file.write(content)
+            file.write(built.pictures[name].encoded(format))
     return path

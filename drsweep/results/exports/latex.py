@@ -59,7 +59,9 @@ _IN_ANY_FONT = _ACCENTED + _ACCENTED.upper() + "–—‘’“”…"
 
 def as_latex(board: Leaderboard) -> bytes:
     """Return a float for each table, and after them all those with the columns that found no room."""
-    writer, main, supplement = _FloatWriter(board), [], []
+    writer = _FloatWriter(board)
+    main: list[str] = []
+    supplement: list[str] = []
     for table in text_tables(board):
         blocks, left_out = fitted(table.columns, _CHARACTERS_ACROSS)
         main += [text for columns in blocks for text in writer.floats(table, columns, table.title)]

@@ -23,6 +23,7 @@ _WIDTH, _HALF_HEIGHT = 10.0, 4.4
 _LEFT_OUT = {"svg": ["Creator", "Date", "Format", "Type"], "pdf": ["Creator", "CreationDate", "Producer"]}
 
 FigureFormat = Literal["svg", "pdf"]
+FIGURE_FORMATS: tuple[FigureFormat, ...] = ("pdf", "svg")
 
 
 @dataclass(frozen=True)

@@ -157,7 +157,7 @@ def _software(entry: Entry) -> Iterator[str]:
 
 def _component(block: Json, kind: str = "") -> str:
     """Return such as `the Adam optimizer (lr 1e-3)`."""
-    name = _USUAL_NAMES.get(block["name"], block["name"])
+    name = _USUAL_NAMES.get(block["name"], str(block["name"]))
     options = _options({key: value for key, value in block.items() if key != "name"})
     return (f"the {name} {kind}" if kind else name) + f" ({options})" * bool(options)
 

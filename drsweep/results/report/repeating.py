@@ -27,7 +27,7 @@ def report_command(board: Leaderboard) -> str:
 
 def hub_file(record: HubRecord) -> str:
     """Return the file that the hub was first built from, with bare names for its files and folders."""
-    spec = record.spec | {"name": record.summary.name, "root": ""}
+    spec: Json = record.spec | {"name": record.summary.name, "root": ""}
     spec["sources"] = [dict(_source_options(source)) for source in spec["sources"]]
     spec["split"] = _stated(spec.get("split", {}))
     if "recipe" in spec:

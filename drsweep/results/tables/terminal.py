@@ -74,7 +74,7 @@ def _lines(board: Leaderboard, width: int, text_width: int) -> Iterator[Line]:
 
 def _block(table: TextTable, columns: Sequence[Column]) -> Iterator[Line]:
     def line(cells: Sequence[str], styles: Sequence[Style | None]) -> Line:
-        parts = []
+        parts: Line = []
         for column, cell, style in zip(columns, cells, styles, strict=True):
             gap, padding = " " * column.gap * bool(parts), " " * (column.width - cell_len(cell))
             parts.append(Segment(gap + (padding + cell if column.numeric else cell + padding), style))
