@@ -48,7 +48,7 @@ class Resources:
 @dataclass(frozen=True)
 class SweepFile:
     name: str = required("By default the file's name.")
-    hub: str = required("A bundled hub's name, or the path of a hub file relative to this one.")
+    hub: str = required("A bundled hub, a fingerprint, or a hub file or folder relative to this file.")
     objective: str | tuple[str, ...] | None = option(
         None,
         "The validation metric to optimise, or a list. By default qwk, or accuracy for unordered classes.",
