@@ -4,6 +4,7 @@ import ast
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "drsweep"
 
 
+@cache
 def imports_under(folder):
     found = {}
     for path in (PACKAGE / folder).rglob("*.py"):
