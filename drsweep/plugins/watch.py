@@ -24,6 +24,9 @@ _NATIVE_READERS = (
     ("safetensors.torch", "safe_open"),
     ("safetensors.numpy", "safe_open"),
     ("cv2", "imread"),
+    ("pyarrow.parquet", "read_table"),
+    ("pyarrow.csv", "read_csv"),
+    ("pyarrow.feather", "read_table"),
     ("torch", "from_file"),
     ("torch.jit", "load"),
 )
@@ -113,7 +116,8 @@ def _install_once() -> None:
 def _audited(reader: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(reader, updated=())
     def read(*arguments: Any, **keywords: Any) -> Any:
-        file = arguments[0] if arguments else keywords.get("filename", keywords.get("f"))
+        named = (keywords[name] for name in ("filename", "f", "source", "input_file") if name in keywords)
+        file = arguments[0] if arguments else next(named, None)
         WATCH.hear("open", (file, "r", os.O_RDONLY))
         return reader(*arguments, **keywords)
 

@@ -32,7 +32,7 @@ MODEL = """\
 import importlib, sys, tempfile
 from dataclasses import dataclass
 from pathlib import Path
-import numpy, safetensors.torch, torch
+import numpy, pyarrow.csv, safetensors.torch, torch
 from drsweep.plugin import Model, data_file, option, register
 HERE = Path(__file__).parent
 {top}
@@ -148,6 +148,10 @@ READS = {
     "open": ("w.txt", "open({}).read()"),
     "pathlib": ("w.txt", "Path({}).read_text()"),
     "numpy": ("w.npy", "numpy.load({})"),
+    "arrow": (
+        "w.txt",
+        "pyarrow.csv.read_csv({}, pyarrow.csv.ReadOptions(column_names=['w']))['w'][0].as_py()",
+    ),
     "torch": ("w.pt", "torch.load({})"),
     "safetensors": ("w.safetensors", "safetensors.torch.load_file({})['width']"),
 }
@@ -155,7 +159,7 @@ READS = {
 
 def write_width(file, width):
     {
-        ".txt": lambda: file.write_text(str(width)),
+        ".txt": lambda: file.write_text(f"{width}\n"),
         ".npy": lambda: np.save(file, width),
         ".pt": lambda: torch.save(torch.tensor(width), file),
         ".safetensors": lambda: safetensors.torch.save_file({"width": torch.tensor(width)}, file),
@@ -171,6 +175,7 @@ def write_width(file, width):
         ("numpy", "build", "self.source"),
         ("torch", "top", "HERE / '{name}'"),
         ("safetensors", "build", "'{study}/{name}'"),
+        ("arrow", "build", "'{study}/{name}'"),
         ("pathlib", "build", "'{name}'"),
     ],
 )
