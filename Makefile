@@ -41,6 +41,7 @@ bench: install
 	$(BIN)/python -m benchmarks.frozen_backbone "$(DATA)"
 	$(BIN)/python -m benchmarks.search "$(DATA)/curves/taskset.npz"
 	$(BIN)/python -m benchmarks.search.scale
+	$(BIN)/python -m benchmarks.estimates "$(DATA)"
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; export DRSWEEP_CACHE="$$scratch/cache"; \
 	$(BIN)/python -m benchmarks.hub_scale "$$scratch/hubs"; \
 	$(BIN)/python -m benchmarks.feeding "$$scratch/hubs/store"
