@@ -31,8 +31,11 @@ from drsweep.plugin import Schedule, option, register
 @dataclass(frozen=True)
 class Paced(Schedule):
     pause: float = option(0.0, "Seconds to wait in each step, to make epochs long.", in_identity=False)
+    hangs: bool = option(False, "Never end the second epoch.")
 
     def decay(self, epoch, epochs, losses):
+        if self.hangs and losses:  # a launch's check of the plug-in gives no losses
+            time.sleep(600)
         time.sleep(0 if "HURRY" in os.environ else self.pause)
         return 1.0
 """

@@ -69,7 +69,7 @@ def every_process_signalled(lab: Lab) -> None:
 
 
 def worker_hangs(lab: Lab) -> None:
-    options = ("--set=base.schedule.pause=600", "--set=resources.hang_minutes=0.25")
+    options = ("--set=base.schedule.hangs=true", "--set=resources.hang_minutes=0.25")
     launcher = lab.launch(*SHORT, "--address=local", *options)
     assert launcher.stderr
     expect(any("It hung on" in line for line in launcher.stderr), "the hang was not reported")

@@ -64,18 +64,19 @@ def bypass_proxy_for_loopback() -> None:
 def new_scratch_folder() -> Path:
     """A private folder whose path is short enough for Ray's sockets."""
     for parent in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
-        if len(os.fsencode(parent)) + len("/drsweep-12345678") <= _LONGEST_FOLDER:
+        if len(os.fsencode(parent)) + len("/drsweep-12345678/r") <= _LONGEST_FOLDER:
             with suppress(OSError):
                 return Path(tempfile.mkdtemp(prefix="drsweep-", dir=parent))
     raise InputError(
-        "Ray needs a folder for its sockets. Set TMPDIR to a writable one of at most 15 characters."
+        "Ray needs a folder for its sockets. Set TMPDIR to a writable one of at most 13 characters."
     )
 
 
 def ray_folder(scratch: Path) -> str:
     """Where Ray keeps its logs and sockets. Only under RAY_TMPDIR do they outlast it."""
     chosen = os.environ.get("RAY_TMPDIR")
-    folder = Path(chosen, "ray").absolute() if chosen else scratch
+    # Ray makes its folder writable for all, so that must not be the private one itself.
+    folder = Path(chosen, "ray").absolute() if chosen else scratch / "r"
     if len(os.fsencode(folder)) > _LONGEST_FOLDER:
         raise InputError(
             f"RAY_TMPDIR: {chosen} is too long for Ray's sockets. Unset it, or name a folder of at most "
