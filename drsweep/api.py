@@ -13,12 +13,8 @@ from typing import Any
 _OWN_MODULE = (
     "audit clean doctor evaluate explain export init launch leaderboard predict prepare report show status"
 )
-MODULES = {name: name for name in _OWN_MODULE.split()} | {
-    "stop": "status",
-    "delete": "clean",
-    "study": "study",
-}
-MODULES |= dict.fromkeys(["histories", "load_model", "predictions"], "python_only")
+MODULES = {name: name for name in _OWN_MODULE.split()} | {"stop": "status", "delete": "clean"}
+MODULES |= dict.fromkeys(["histories", "load_model", "predictions", "study"], "python_only")
 """The module of `drsweep.commands` that holds each function."""
 
 

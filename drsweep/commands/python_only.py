@@ -1,4 +1,4 @@
-"""What only Python can ask for: predictions and histories as DataFrames, and a model as a torch module."""
+"""What only Python can ask for: DataFrames of predictions and histories, a torch module, an Optuna study."""
 
 import os
 from collections.abc import Sequence
@@ -10,10 +10,13 @@ import pyarrow as pa
 
 from drsweep.commands.context import Place, find_sweep, store_of
 from drsweep.commands.leaderboard import leaderboard
+from drsweep.errors import InputError
 from drsweep.results.exports.photos import PredictionTables
 from drsweep.results.inspection import runs_of
 
 if TYPE_CHECKING:
+    import optuna
+
     from drsweep.deploy.module import ExportedModel
 
 _OF_THE_RUN = ["sweep", "trial", "status", "seed", "fold", "run", "epoch"]
@@ -103,3 +106,31 @@ def load_model(model: Place, *, plugin: Sequence[Place] = ()) -> "ExportedModel"
     from drsweep.deploy.module import ExportedModel
 
     return ExportedModel(ModelFolder(Path(model), [os.fspath(each) for each in plugin]))
+
+
+def study(sweep: Place | None = None, *, store: Place | None = None) -> "optuna.Study":
+    """Return a search's trials, with their learning curves, as an `optuna.Study` in memory.
+
+    Values are on validation. Finalists on fresh seeds are left out, and each trial's user attribute
+    `trial` is its number in drsweep. Changing the study changes nothing in the store.
+
+    Args:
+        sweep: A name, NAME@REVISION or a sweep's file. By default the sweep launched last.
+        store: The folder or s3:// prefix that holds results.
+
+    Example:
+        optuna.visualization.matplotlib.plot_intermediate_values(drsweep.study("cct"))
+    """
+    from drsweep.search.optuna_study import as_optuna_trial, new_study
+
+    revision = find_sweep(store_of(store), sweep)
+    if (strategy := revision.record.strategy) != "optuna":
+        raise InputError(
+            f"{revision} has the strategy {strategy}, and only `optuna` makes a study. "
+            "drsweep.leaderboard gives any sweep's trials as a DataFrame."
+        )
+    objectives = revision.record.objectives
+    searched = (trial for trial in revision.trials() if trial.confirms is None)
+    result = new_study(objectives, str(revision))
+    result.add_trials(as_optuna_trial(trial, objectives, whole_curve=True) for trial in searched)
+    return result
