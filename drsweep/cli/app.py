@@ -1,20 +1,26 @@
-"""The `drsweep` command."""
+"""The `drsweep` command, and how its process behaves under signals, in a pipe and when it crashes."""
 
 import atexit
+import errno
+import faulthandler
 import gc
+import os
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import partial
 from importlib import import_module
 from inspect import Signature
+from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 
 from drsweep import __version__, api
 from drsweep.cli.flags import Declaration
-from drsweep.cli.process import as_a_process
 from drsweep.errors import DrsweepError
 from drsweep.text import printable
 
@@ -37,6 +43,7 @@ _COMMANDS = {
     "init": ("lines", "--output my-study"),
     "doctor": ("lines", "--address http://127.0.0.1:8265 --store s3://bucket/lab"),
 }
+_TORCH_FOLDER = "TORCHINDUCTOR_CACHE_DIR"
 
 
 def _command(name: str, printer: str, example: str) -> Callable[..., None]:
@@ -82,3 +89,56 @@ def main(arguments: list[str] | None = None) -> None:
         except DrsweepError as error:
             typer.echo(printable(str(error)), err=True)
             sys.exit(error.exit_code)
+
+
+@contextmanager
+def as_a_process() -> Iterator[None]:
+    """Inside the block, SIGTERM and SIGHUP unwind the stack, and output that nobody reads is dropped."""
+    if not faulthandler.is_enabled():
+        faulthandler.enable(2)  # a segmentation fault prints its Python stack
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(cast(TextIO, _DroppingStream(sys.stdout))))
+        stack.enter_context(redirect_stderr(cast(TextIO, _DroppingStream(sys.stderr))))
+        if _TORCH_FOLDER not in os.environ:
+            stack.callback(_remove_torch_folder)
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+                    stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+def _remove_torch_folder() -> None:
+    """Importing torch's compiler, as its optimizers do, leaves an empty folder among the temporary files."""
+    with suppress(KeyError, OSError):
+        Path(os.environ[_TORCH_FOLDER]).rmdir()
+
+
+class _DroppingStream:
+    """A stream that goes to the null device once its pipe or terminal has closed, so that work goes on."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._signs_of_closing = {errno.EPIPE, errno.EIO} if stream.isatty() else {errno.EPIPE}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._dropping():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._dropping():
+            self._stream.flush()
+
+    @contextmanager
+    def _dropping(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in self._signs_of_closing:
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())

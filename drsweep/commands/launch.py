@@ -6,35 +6,40 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from pydantic import Field, InstanceOf
 
 from drsweep.backends import INLINE, open_backend
+from drsweep.backends.inline import InlineBackend
 from drsweep.commands.context import Context, Overrides, Place, assignments, context_of
-from drsweep.commands.debug import debug_trial
 from drsweep.commands.dispatch import run_or_submit
 from drsweep.commands.dry_run import Plan, describe_launch
 from drsweep.commands.prepare import built, plan_hubs
+from drsweep.config.parse import OptionError
 from drsweep.config.shareable import packed_for_job
 from drsweep.config.sweep import Request, Sweep, load_sweep
 from drsweep.console import TerminalProgress
 from drsweep.errors import DrsweepError, InputError
 from drsweep.hub.load import require_shards
 from drsweep.hub.recall import mark_as_latest
+from drsweep.options import Config
 from drsweep.results.exports import render
 from drsweep.results.leaderboard.board import Leaderboard, winners
 from drsweep.results.leaderboard.build import build_leaderboard, rank_trials
+from drsweep.runs.attempt import epoch_line
 from drsweep.runs.pretrained import store_pretrained
-from drsweep.runs.sharing import runs_per_gpu
+from drsweep.runs.rehearsal import runs_per_gpu
+from drsweep.runs.worker import load_splits, new_trainer
 from drsweep.scheduling.coordinator import Coordinator
 from drsweep.scheduling.halt import Halt
 from drsweep.scheduling.identity import StoredSweep
 from drsweep.scheduling.revisions import choose_revision
-from drsweep.store import open_store
+from drsweep.store import Store, open_store
 from drsweep.store.hubs import HubRecord, read_hub
 from drsweep.store.leases import hold_lease
 from drsweep.store.records import Part
-from drsweep.store.runs import ask_for_weights
-from drsweep.store.sweeps import Revision, find_revision
+from drsweep.store.runs import ask_for_weights, find_run
+from drsweep.store.sweeps import Revision, find_revision, find_trial, launched_last, revisions_of
 from drsweep.text import counted
 
 
@@ -103,7 +108,7 @@ def launch(
         if dry_run:
             return describe_launch(loaded, context)
         if trial is not None:
-            debug_trial(loaded, trial, context)
+            _debug_trial(loaded, trial, context)
             return None
         launched = run_or_submit(_launch, context, {"sweep": loaded}, partial(_pack, loaded), detach)
         if launched is None:
@@ -205,3 +210,45 @@ def _train(sweep: Sweep, context: Context, halt: Halt) -> Coordinator:
         backend.train(coordinator, allocation)
         coordinator.save_state(ended=True)
     return coordinator
+
+
+def _debug_trial(sweep: Sweep, number: int, context: Context) -> None:
+    """Train one trial in this process, from its first epoch and with today's plug-ins. Nothing is stored."""
+    store, progress = context.store, context.progress
+    hubs = {
+        name: built(hub, context, InlineBackend()).summary for name, hub in plan_hubs(sweep, context).items()
+    }
+    config, seeds, place = _what_to_run(sweep, number, store)
+    if (hub_name := sweep.hub_of(config)) not in hubs:
+        raise InputError(
+            f"--trial {number} ran on the hub {hub_name}. Name it with --hub, as that launch did."
+        )
+    try:
+        specs = StoredSweep(sweep, store, hubs).runs_of(config, seeds, f"Trial {number}")
+    except OptionError as error:
+        raise InputError(f"--trial {number}: {error}") from None
+    spec = specs[min(place, len(specs) - 1)]
+    progress.note(f"{spec.title}, in this process. Nothing is stored.")
+    allocation = InlineBackend().allocate(sweep.file.resources, store, shrink=True)
+    torch.set_num_threads(allocation.cpus)
+    trainer = new_trainer(spec, load_splits(spec), torch.device("cuda" if allocation.gpus else "cpu"))
+    while not trainer.finished:
+        progress.note(epoch_line(trainer.run_epoch(), spec.objective))
+    progress.note(f"It finished. The best epoch is {trainer.result().best_epoch}.")
+
+
+def _what_to_run(sweep: Sweep, number: int, store: Store) -> tuple[Config, tuple[int, ...], int]:
+    """Return the trial's config, its seeds, and the place of its first run that has not finished.
+
+    The trial is that of the last launch, since adding a breakpoint to a plug-in would start a new revision.
+    """
+    if revisions := revisions_of(store, sweep.name):
+        trial = find_trial(launched_last(revisions), number)
+        unfinished = (place for place, run in enumerate(trial.runs) if not find_run(store, run))
+        return trial.config, trial.seeds, next(unfinished, 0)
+    planned_configs = sweep.strategy.planned_configs(sweep.space)
+    if number >= len(planned_configs):
+        raise InputError(
+            f"--trial {number}: before the first launch, only 0 to {len(planned_configs) - 1} are known."
+        )
+    return planned_configs[number], sweep.space.seeds, 0

@@ -55,8 +55,7 @@ def predict(
             raise InputError(f"{output}: grades are written as CSV. Name a .csv file.")
         check_output(Path(output), force)
     from drsweep.deploy.folder import ModelFolder
-    from drsweep.deploy.patients import patients_of
-    from drsweep.deploy.predict import Grader, photos_in
+    from drsweep.deploy.predict import Grader, patients_of, photos_in
 
     files = photos_in([Path(photo) for photo in photos])
     folder, owners = ModelFolder(Path(model), [os.fspath(each) for each in plugin]), {}

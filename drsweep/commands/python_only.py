@@ -17,7 +17,7 @@ from drsweep.results.inspection import runs_of
 if TYPE_CHECKING:
     import optuna
 
-    from drsweep.deploy.module import ExportedModel
+    from drsweep.deploy.folder import ExportedModel
 
 _OF_THE_RUN = ["sweep", "trial", "status", "seed", "fold", "run", "epoch"]
 
@@ -102,8 +102,7 @@ def load_model(model: Place, *, plugin: Sequence[Place] = ()) -> "ExportedModel"
     Example:
         drsweep.load_model("model").preprocess("eye.jpg")
     """
-    from drsweep.deploy.folder import ModelFolder
-    from drsweep.deploy.module import ExportedModel
+    from drsweep.deploy.folder import ExportedModel, ModelFolder
 
     return ExportedModel(ModelFolder(Path(model), [os.fspath(each) for each in plugin]))
 

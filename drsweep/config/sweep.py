@@ -9,11 +9,9 @@ from typing import Any, cast
 
 from drsweep.config.bundled import find_file
 from drsweep.config.changes import read_assignment, with_changes
-from drsweep.config.fixed_rows import check_rows_are_fixed
 from drsweep.config.hub_axes import HubChoices, changes_hub, check_no_hub_range, hub_changes_of, hub_keys_of
 from drsweep.config.hub_file import locate_hub
 from drsweep.config.parse import OptionError, fields_of, parse
-from drsweep.config.smoke import SMOKE_TRIALS, miniature
 from drsweep.config.sweep_file import parse_sweep_document, read_sweep_document
 from drsweep.errors import InputError, located, suggest
 from drsweep.hub.spec import HubSpec
@@ -22,16 +20,19 @@ from drsweep.options import Changes, Config, Json, limits_of, resolved
 from drsweep.plugins.check import check_plugins
 from drsweep.plugins.discovery import Discovery
 from drsweep.plugins.hubs import check_steps
+from drsweep.search.ablation import Ablation
 from drsweep.search.axes import label, parse_axes
 from drsweep.search.grid import Grid
-from drsweep.search.strategy import MAX_TRIALS, Example, Space
+from drsweep.search.ladder import Ladder
+from drsweep.search.strategy import MAX_TRIALS, Example, Space, Strategy
 from drsweep.store import open_store
-from drsweep.store.hubs import HubRecord
+from drsweep.store.hubs import HubRecord, why_no_choice
 from drsweep.store.plugins import Plugin
 from drsweep.training.config import RunConfig
 from drsweep.training.own_metrics import Metric
 
 _LARGEST_HUB = int(limits_of(fields_of(HubSpec)["size"][1])["le"])
+SMOKE_TRIALS = 3
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def load_sweep(typed: Request) -> "Sweep":
     with located(path):
         sweep = Sweep(typed, path, document, plugins)
         _check_none_is_overruled(sweep)
-        check_rows_are_fixed(sweep.strategy, sweep.space, sweep.hubs)
+        _check_rows_are_fixed(sweep.strategy, sweep.space, sweep.hubs)
     if plugins:
         sweep.check_hub_steps()
         check_plugins(
@@ -179,7 +180,7 @@ class Sweep:
             run_config.check(self._choices.at(config["hub"]).spec.classes)
         except ValueError as error:
             raise OptionError("", str(error)) from None
-        return miniature(run_config) if self.smoke else run_config
+        return _miniature(run_config) if self.smoke else run_config
 
     def resolve(self, config: Mapping[str, Any]) -> Config:
         return cast(Config, {"hub": config["hub"], **resolved(self.run_config(config))})
@@ -249,3 +250,37 @@ class Sweep:
                 "list each once, and start with a metric, which picks the epoch: [qwk, parameters]."
             )
         return objectives
+
+
+def _miniature(config: RunConfig) -> RunConfig:
+    """Return what `--smoke` makes of a config: the same kind of run, small enough to take seconds."""
+    return replace(
+        config,
+        model=config.model.miniature(),
+        image_size=min(config.image_size, 64),
+        epochs=min(config.epochs, 2),
+        batch_size=min(config.batch_size, 16),
+        micro_batch=None,
+        init_from=None,
+    )
+
+
+def _check_rows_are_fixed(strategy: Strategy, space: Space, hubs: Mapping[str, HubSpec]) -> None:
+    """Raise if a hub's folds take turns as the test set, and scores would steer the sweep."""
+    for name, spec in hubs.items():
+        if spec.split.rotation and (choice := _choice_by_score(strategy, space)):
+            raise InputError(
+                f"search: {why_no_choice(name, spec.split.rotation)}, so {choice} by test photos. Search "
+                "on a hub with its own test split. Here, run an ablation, a grid, or a ladder with a `pick` "
+                "in every study."
+            )
+
+
+def _choice_by_score(strategy: Strategy, space: Space) -> str | None:
+    if strategy.confirm:
+        return "`confirm` would choose its finalists"
+    if isinstance(strategy, Ladder):
+        return "a ladder would make its picks" if any(s.pick is None for s in strategy.studies) else None
+    if not isinstance(strategy, Ablation | Grid):
+        return f"the strategy {strategy.name} would choose configs"
+    return "pruning would stop trials" if strategy.prunes(space) else None

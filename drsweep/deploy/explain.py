@@ -14,8 +14,7 @@ from drsweep.classes import Classes
 from drsweep.config.parse import parse
 from drsweep.deploy.attribution import HeatMap, heat_maps
 from drsweep.errors import InputError
-from drsweep.hub.folds import splits_of_fold
-from drsweep.hub.load import load_hub
+from drsweep.hub.load import load_hub, splits_of_fold
 from drsweep.plugins.loading import PLUGINS
 from drsweep.progress import Progress
 from drsweep.results.leaderboard.entries import Entry

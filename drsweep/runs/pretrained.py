@@ -5,8 +5,9 @@ leads there from the name of the backbone or repository, or from the content of 
 """
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from torch import Tensor
 
@@ -17,13 +18,16 @@ from drsweep.files import expanded
 from drsweep.models.base import Model, Pretrained
 from drsweep.models.conversion import convert
 from drsweep.models.libraries import Headless
-from drsweep.models.weights_file import configs_beside
-from drsweep.runs.model_hub import SCHEME, fetch_weights, first_line
+from drsweep.models.weights_file import REPOSITORY_CONFIGS, REPOSITORY_WEIGHTS, configs_beside
 from drsweep.store import MissingKey, Store, StoreError
 from drsweep.store.integrity import is_whole
 from drsweep.store.keys import pretrained_key, weights_origin_key
 from drsweep.store.records import Record
 from drsweep.training.checkpoint import encode_weights
+
+_SCHEME = "hf-hub:"  # as timm and OpenCLIP write it
+_REFERENCE = re.compile(rf"{_SCHEME}(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[\w.-]+))?(/(?P<file>.+))?")
+_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".pth.tar")
 
 
 class WeightsOrigin(Record):
@@ -81,7 +85,7 @@ def _read_checked(store: Store, digest: str) -> Iterator[bytes]:
 
 def _file_of(source: Pretrained, relative_to: Path) -> Path | None:
     """The user's file, unless the weights are on a model hub."""
-    if source.file is None or source.file.startswith(SCHEME):
+    if source.file is None or source.file.startswith(_SCHEME):
         return None
     file = relative_to / expanded(source.file)
     if file.is_dir():
@@ -91,7 +95,7 @@ def _file_of(source: Pretrained, relative_to: Path) -> Path | None:
     if not file.is_file():
         raise InputError(
             f"model.weights: there is no file {file}. The path starts at the sweep file's folder. "
-            f"A model hub's repository is written as {SCHEME}OWNER/NAME."
+            f"A model hub's repository is written as {_SCHEME}OWNER/NAME."
         )
     return file
 
@@ -101,14 +105,14 @@ def _downloaded(source: Pretrained) -> dict[str, Tensor]:
         return Headless(source, download=True).state_dict()
     except Exception as error:  # the hub's clients raise many kinds
         raise InputError(
-            f'The pretrained weights of "{source.backbone}" cannot be fetched: {first_line(error)}\n'
+            f'The pretrained weights of "{source.backbone}" cannot be fetched: {_first_line(error)}\n'
             "Launch once from a machine with internet, name a file with `weights:`, "
             "or set `pretrained: false`."
         ) from None
 
 
 def _converted(source: Pretrained, file: Path | None) -> tuple[dict[str, Tensor], list[str]]:
-    return convert(source, *((file, configs_beside(file)) if file else fetch_weights(str(source.file))))
+    return convert(source, *((file, configs_beside(file)) if file else _fetch_weights(str(source.file))))
 
 
 def _origin_key(source: Pretrained, file: Path | None) -> str:
@@ -127,3 +131,47 @@ def _digest_of(content: bytes) -> str:
 def _checksum(file: Path) -> str:
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def _fetch_weights(reference: str) -> tuple[Path, list[Path]]:
+    """Download `hf-hub:OWNER/NAME[@REVISION][/FILE]`, and return the file of weights and its configs."""
+    from huggingface_hub import errors, hf_hub_download, list_repo_files
+
+    if not (parts := _REFERENCE.fullmatch(reference)):
+        raise InputError(
+            f'model.weights: write a repository as {_SCHEME}OWNER/NAME[@REVISION][/FILE], got "{reference}".'
+        )
+    repository, revision = parts["repository"], parts["revision"]
+
+    def fetch(name: str) -> Path:
+        return Path(hf_hub_download(repository, name, revision=revision))
+
+    try:
+        present = list_repo_files(repository, revision=revision)
+        files = [name for name in present if name.endswith(_SUFFIXES)]
+        usual = [name for name in REPOSITORY_WEIGHTS if name in files]
+        chosen = [parts["file"]] if parts["file"] else usual[:1] or files
+        if len(chosen) != 1 or chosen[0] not in present:
+            raise InputError(
+                f"model.weights: name one file of weights, as in {_SCHEME}{repository}/FILE. "
+                f"The repository has: {', '.join(files) or 'none'}."
+            )
+        configs = (str(PurePosixPath(chosen[0]).with_name(name)) for name in REPOSITORY_CONFIGS)
+        return fetch(chosen[0]), [fetch(name) for name in configs if name in present]
+    except InputError:
+        raise
+    except Exception as error:  # the hub's client raises many kinds
+        gated = isinstance(error, errors.GatedRepoError)
+        advice = (
+            "Accept its terms on the hub, and run `hf auth login`"
+            if gated
+            else "Check its name and the network"
+        )
+        raise InputError(
+            f"model.weights: {reference} cannot be fetched: {_first_line(error)}\n"
+            f"{advice}, or download the file and give its path."
+        ) from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,14 +1,15 @@
-"""What a run would cost, judged from a few timed steps on random photos. Nothing is fetched or written."""
+"""What a run would cost, counted or timed on random photos. Nothing is fetched or written."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from drsweep.classes import Classes
-from drsweep.models import OnBackbone
+from drsweep.models import OnBackbone, Task
+from drsweep.models.cost import counting_multiply_adds
 from drsweep.progress import Stage, hearing_stages
 from drsweep.runs.end_states import room_for_end_state
 from drsweep.store.hubs import SplitName
@@ -23,6 +24,10 @@ _LONG_ENOUGH = 0.15
 _REPEATED_FOR = 0.1
 _MOST_PIXELS_ON_A_CPU = 1024**2
 _MOST_MULTIPLY_ADDS_ON_A_CPU = 7e10  # ViT-L at 224 px
+MOST_RUNS_ON_A_GPU = 4
+# A pass this small leaves a GPU waiting for Python. ResNet-18 at 224 px reaches the limit with 16 photos.
+_MULTIPLY_ADDS_IN_A_PASS = 30 * 10**9
+_PARAMETERS = 5 * 10**6
 
 
 class TooSlowToTime(Exception):
@@ -151,3 +156,22 @@ class _Timed:
         if stage.name == COMPUTING_FEATURES and stage.done in (0, stage.total):
             self.features += time.perf_counter() * (1 if stage.done else -1)
             self.tables += stage.done == 0
+
+
+def runs_per_gpu(configs: Iterable[RunConfig]) -> int:
+    """`MOST_RUNS_ON_A_GPU` if every config is small, and otherwise 1."""
+    return MOST_RUNS_ON_A_GPU if all(map(_is_small, configs)) else 1
+
+
+def _is_small(config: RunConfig) -> bool:
+    side, photos = config.image_size, min(config.batch_size, config.micro_batch or config.batch_size)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            network = config.model.build(Task(config.loss.output_count(5), side)).eval()
+            if sum(weight.numel() for weight in network.parameters()) > _PARAMETERS:
+                return False
+            with counting_multiply_adds() as counted:
+                network(torch.zeros(1, 3, side, side))
+    except Exception:  # it cannot train either, and its trial will say why
+        return True
+    return counted.total * photos <= _MULTIPLY_ADDS_IN_A_PASS

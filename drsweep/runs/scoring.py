@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from drsweep.config.parse import parse
-from drsweep.hub.folds import splits_of_fold
 from drsweep.hub.imaging.augment import ORIGINAL
-from drsweep.hub.load import HubArrays, load_hub
+from drsweep.hub.load import HubArrays, load_hub, splits_of_fold
 from drsweep.plugins.loading import PLUGINS
 from drsweep.results.stats.answers import joined
 from drsweep.runs.weights import WeightsReader, precision_of

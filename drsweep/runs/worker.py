@@ -12,8 +12,7 @@ import torch.distributed as dist
 
 from drsweep.cache import entry_path
 from drsweep.config.parse import parse
-from drsweep.hub.folds import splits_of_fold, training_rows
-from drsweep.hub.load import HubArrays, load_hub
+from drsweep.hub.load import HubArrays, load_hub, splits_of_fold, training_rows
 from drsweep.hub.photos import SPLITS
 from drsweep.plugins.loading import PLUGINS
 from drsweep.runs.attempt import Attempt

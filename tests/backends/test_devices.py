@@ -11,7 +11,7 @@ from drsweep.config.sweep_file import Resources
 from drsweep.errors import InputError
 from drsweep.models.zoo import Timm
 from drsweep.runs import exercise, gpus
-from drsweep.runs.sharing import runs_per_gpu
+from drsweep.runs.rehearsal import runs_per_gpu
 from drsweep.training import devices
 from drsweep.training.config import RunConfig
 from tests.sweeps import write_sweep

@@ -108,7 +108,7 @@ def test_a_repeated_hangup_keeps_the_grace_period_and_a_further_ctrl_c_ends_it()
 def test_work_goes_on_when_its_output_pipe_has_closed(tmp_path):
     script = """
 import pathlib, sys
-from drsweep.cli.process import as_a_process
+from drsweep.cli.app import as_a_process
 from rich.console import Console
 with as_a_process():
     Console(stderr=True).print("progress")

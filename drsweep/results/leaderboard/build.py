@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from drsweep.errors import InputError
+from drsweep.errors import InputError, suggest
 from drsweep.metrics import COSTS, available_metrics
 from drsweep.redact import label_without_paths
 from drsweep.results.leaderboard.board import Effect, Leaderboard, Row, Table
@@ -12,9 +12,9 @@ from drsweep.results.leaderboard.entries import Entry, Split, SweepResults, comp
 from drsweep.results.leaderboard.measuring import BoardMeasurer
 from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.leaderboard.ranking import rank
-from drsweep.results.leaderboard.reference import with_reference
 from drsweep.results.leaderboard.switches import find_switches
 from drsweep.store.sweeps import Revision, Study
+from drsweep.text import listed
 
 # Main effects read the predictions of every run, which --top is meant to spare a large sweep.
 MAX_RUNS_FOR_EFFECTS_UNDER_TOP = 1_000
@@ -76,7 +76,7 @@ def rank_trials(
     ranked = [entry for group in groups for entry in group]
     whole = _tables(sweeps, groups, losses[0].trials)
     board = Leaderboard(sweeps, objectives, splits, ranked, whole, losses, options or BoardOptions())
-    return board if board.options.reference is None else with_reference(board, board.options.reference)
+    return board if board.options.reference is None else _with_reference(board, board.options.reference)
 
 
 def cut(board: Leaderboard, top: int | None) -> Leaderboard:
@@ -174,3 +174,44 @@ def _add_effects(tables: Sequence[Table], entries: Sequence[Entry], however_many
         table.effects_skipped = is_large and bool(table.hidden) and not however_many
         if not table.effects_skipped:
             table.effects = [Effect(switch) for switch in find_switches(cells)]
+
+
+def _with_reference(board: Leaderboard, name: str) -> Leaderboard:
+    """Make that row the reference of each table with its validation photos. One that lacks it gains it."""
+    chosen = _find_row(board, name)
+
+    def compared(table: Table) -> Table:
+        if table.hubs[0].summary.val_digest != chosen.entry.hub.val_digest:
+            return table
+        if any(row.entry is chosen.entry for row in table.rows):
+            return replace(table, reference=chosen.entry)
+        label = f"trial {chosen.entry.trial.number}" if table.kind == "ladder" else chosen.label
+        return replace(table, rows=[*table.rows, Row(chosen.entry, label)], reference=chosen.entry)
+
+    return replace(board, tables=[compared(table) for table in board.tables])
+
+
+def _find_row(board: Leaderboard, name: str) -> Row:
+    """Find a row by its trial's number, by `SWEEP/NUMBER` or else by its label."""
+    rows = [row for table in board.tables for row in table.rows]
+    named = [row for row in rows if name in _numbers_of(row)] or [row for row in rows if row.label == name]
+    found = list({row.entry: row for row in named}.values())
+    if not found:
+        labels = dict.fromkeys(row.label for row in rows if row.label)
+        step = f", or its label. {suggest(name, labels)}" if labels else "."
+        raise InputError(f"--reference {name}: there is no such row. Give a trial's number{step}")
+    if len(found) > 1:
+        choices = listed([_numbers_of(row)[-1] for row in found], 5)
+        raise InputError(f"--reference {name}: several rows are called that. Choose from: {choices}.")
+    if not found[0].entry.rank:
+        trial = found[0].entry.trial
+        raise InputError(
+            f"--reference {name}: trial {trial.number} has no score, and its status is {trial.status}. "
+            "Choose another row."
+        )
+    return found[0]
+
+
+def _numbers_of(row: Row) -> list[str]:
+    revision, number = row.entry.revision, row.entry.trial.number
+    return [str(number), f"trial {number}", f"{revision.record.name}/{number}", f"{revision}/{number}"]
