@@ -154,13 +154,6 @@ def weighted_scores(metric: str, run: Scorable, weights: Weights, classes: Class
     return _Scorer(run.label, predicted, probabilities, weights, classes).values(metric)
 
 
-def scores_of(run: Scorable, classes: Classes, metrics: Iterable[str]) -> Scores:
-    """These metrics of some predictions, clinical ones included."""
-    once = np.ones((1, len(run.label)))
-    values = {name: weighted_scores(name, run, once, classes).item() for name in metrics}
-    return {name: None if np.isnan(value) else value for name, value in values.items()}
-
-
 def referral_scores(probabilities: NDArray[np.floating], classes: Classes) -> NDArray[np.floating]:
     """Each photo's probability of a referable grade, given that it is gradable. ROC curves rank by this."""
     return np.asarray(_of_grades(probabilities, classes)[:, classes.referable_from or 0 :].sum(1))

@@ -1,6 +1,7 @@
 """Taking paths out of configs, labels and error messages, as tables get passed around."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from drsweep.digest import digest
@@ -15,15 +16,21 @@ _PATH = re.compile(
 _PATH_IN_LABEL = re.compile(rf"{_PATH.pattern}.*?(?=, \w+: |\)\]|\)?$)", re.I)
 
 
-def config_without_paths(value: Any) -> Any:
-    """Each path becomes its file's name and a short digest, which keeps two `model.pt` apart."""
+def with_texts_replaced(value: Any, replace: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {key: config_without_paths(item) for key, item in value.items()}
+        return {key: with_texts_replaced(item, replace) for key, item in value.items()}
     if isinstance(value, list):
-        return [config_without_paths(item) for item in value]
-    if isinstance(value, str) and (_PATH.match(value) or re.search(rf"[\\/].*{_SUFFIX}$", value)):
-        return _file_name(value)
-    return value
+        return [with_texts_replaced(item, replace) for item in value]
+    return replace(value) if isinstance(value, str) else value
+
+
+def config_without_paths(value: Any) -> Any:
+    """Replace each path by its file's name and a short digest, which keeps two `model.pt` apart."""
+    return with_texts_replaced(value, lambda text: _file_name(text) if _is_path(text) else text)
+
+
+def _is_path(text: str) -> bool:
+    return bool(_PATH.match(text) or re.search(rf"[\\/].*{_SUFFIX}$", text))
 
 
 def label_without_paths(label: str) -> str:

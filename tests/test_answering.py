@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score, brier_score_loss
 
 from drsweep.answering import Calibration, decide, fellow_probabilities, fit_calibration, grades_of
 from drsweep.classes import DR_GRADES
-from drsweep.metrics import OperatingPoint, direction, referral_scores, scores_of, weighted_scores
+from drsweep.metrics import OperatingPoint, direction, referral_scores, weighted_scores
 from drsweep.store.predictions import Predictions
 
 
@@ -46,7 +46,9 @@ def test_ece_is_the_mean_gap_between_confidence_and_accuracy():
     sure, unsure = [0.9, 0.1, 0, 0, 0], [0.5, 0.3, 0.2, 0, 0]
     run = as_run(np.array([0, 1, 0, 0, 0, 0]), np.array([sure] * 2 + [unsure] * 4, dtype=np.float32))
     expected = 2 / 6 * (0.9 - 0.5) + 4 / 6 * (1 - 0.5)
-    assert scores_of(run, DR_GRADES, ["ece_uncalibrated"])["ece_uncalibrated"] == pytest.approx(expected)
+    assert weighted_scores("ece_uncalibrated", run, np.ones((1, 6)), DR_GRADES).item() == pytest.approx(
+        expected
+    )
     assert [direction(name) for name in ("ece", "brier", "average_precision")] == [-1, -1, 1]
 
 

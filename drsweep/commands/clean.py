@@ -1,10 +1,9 @@
 """`clean` and `delete`: freeing space in a store."""
 
-import os
 import sys
 from collections.abc import Callable
 
-from drsweep.commands.context import Place, name_in_file, store_of
+from drsweep.commands.context import Place, store_of, sweep_named
 from drsweep.console import TerminalProgress
 from drsweep.errors import DrsweepError, InputError
 from drsweep.progress import announce
@@ -62,8 +61,8 @@ def delete(sweep: Place, *, dry_run: bool = False, yes: bool = False, store: Pla
     Example:
         drsweep.delete("cct@1", yes=True)
     """
-    opened, reference = store_of(store), os.fspath(sweep)
-    reference = reference if reference in sweep_names(opened) else name_in_file(reference)
+    opened = store_of(store)
+    reference = sweep_named(opened, sweep)
     return _remove(opened, lambda garbage: garbage.of_revisions(_revisions(opened, reference)), dry_run, yes)
 
 

@@ -55,13 +55,16 @@ def assignments(changes: Overrides) -> tuple[str, ...]:
 
 def find_sweep(store: Store, reference: Place | None) -> Revision:
     """By name, by `name@revision` or by its file. With no reference, the sweep launched last."""
-    names = sweep_names(store)
-    if reference is None:
-        if revisions := [revision for name in names for revision in revisions_of(store, name)]:
-            return launched_last(revisions)
-        raise InputError(f"The store {store} holds no sweeps. Check --store, or launch one.")
-    reference = os.fspath(reference)
-    return find_revision(store, reference if reference in names else name_in_file(reference))
+    if reference is not None:
+        return find_revision(store, sweep_named(store, reference))
+    if revisions := [revision for name in sweep_names(store) for revision in revisions_of(store, name)]:
+        return launched_last(revisions)
+    raise InputError(f"The store {store} holds no sweeps. Check --store, or launch one.")
+
+
+def sweep_named(store: Store, reference: Place) -> str:
+    text = os.fspath(reference)
+    return text if text in sweep_names(store) else name_in_file(text)
 
 
 def name_in_file(reference: str) -> str:

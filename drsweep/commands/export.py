@@ -64,10 +64,8 @@ def export(
             f'Trial {entry.trial.number} cannot be exported: the weights of model "{name}" are training '
             "photos, and an export holds none. Choose another with --trial, or train rbf_svm."
         )
-    chosen, point = (
-        choose_runs(entry, seed, fold, ensemble),
-        parse_operating_point(operating_point, entry.hub.classes),
-    )
+    chosen = choose_runs(entry, seed, fold, ensemble)
+    point = parse_operating_point(operating_point, entry.hub.classes)
     method, predict_tta = Method(ensemble, tta, both_eyes), tta_predictor(revision.store, address)
     manifest = export_model(entry, chosen, method, point, predict_tta, folder, force)
     return Exported(folder, str(revision), entry.trial.number, [*cautions, *manifest.warnings])

@@ -3,7 +3,6 @@
 import os
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -110,7 +109,9 @@ def launch(
         if trial is not None:
             _debug_trial(loaded, trial, context)
             return None
-        launched = run_or_submit(_launch, context, {"sweep": loaded}, partial(_pack, loaded), detach)
+        launched = run_or_submit(
+            _launch, context, {"sweep": loaded}, lambda job: {"sweep": packed_for_job(loaded, job)}, detach
+        )
         if launched is None:
             watch = f"drsweep show {loaded.name} --follow --store {context.store}"
             progress.note(f"The job goes on. Watch it with `{watch}`.")
@@ -121,10 +122,6 @@ def launch(
     if launched.problem:
         raise Unfinished(launched.problem, board)
     return board
-
-
-def _pack(sweep: Sweep, folder: Path) -> dict[str, Request]:
-    return {"sweep": packed_for_job(sweep, folder)}
 
 
 def _launch(context: Context, sweep: Request | InstanceOf[Sweep]) -> _Launched:

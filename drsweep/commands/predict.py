@@ -84,9 +84,7 @@ def _notes(rows: Sequence[Json], manifest: Manifest) -> Iterator[str]:
                 "known. --patients or --patient-pattern names the patients."
             )
     if manifest.calibration.referral_thresholds:
-        cut, referrals = (
-            manifest.classes.referable_from,
-            [row for row in graded if row["referable"] is not None],
-        )
+        cut = manifest.classes.referable_from
+        referrals = [row for row in graded if row["referable"] is not None]
         differing = sum(row["referable"] != (row["grade"] >= cut) for row in referrals)
         yield f"{manifest.referral_rule} The grade alone would differ for {counted(differing, 'photo')}."

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from drsweep.commands.context import Place, find_sweep, name_in_file, store_of
+from drsweep.commands.context import Place, find_sweep, store_of, sweep_named
 from drsweep.console import TerminalProgress, headline
 from drsweep.errors import InputError
 from drsweep.progress import SweepStatus, announce
@@ -26,7 +26,6 @@ from drsweep.store.sweeps import (
     find_trial,
     launched_last,
     revisions_of,
-    sweep_names,
 )
 from drsweep.text import counted
 
@@ -70,7 +69,7 @@ def show(
     opened, sent = store_of(store), set[str]()
     with TerminalProgress() as progress, ExitStack() as stack:
         if follow and "@" not in os.fspath(sweep):
-            _wait_for_launch(opened, _sweep_name(opened, os.fspath(sweep)), progress)
+            _wait_for_launch(opened, sweep_named(opened, sweep), progress)
         revision = find_sweep(opened, sweep)
         if trial is not None:
             find_trial(revision, trial)
@@ -106,10 +105,6 @@ def show(
             f"Which trial? `drsweep leaderboard {revision}` lists their numbers, and --follow shows all live."
         )
     return status
-
-
-def _sweep_name(store: Store, reference: str) -> str:
-    return reference if reference in sweep_names(store) else name_in_file(reference)
 
 
 def _wait_for_launch(store: Store, name: str, progress: TerminalProgress) -> None:

@@ -83,10 +83,8 @@ class HubChoices:
         if reference not in self._files:
             file = read_hub_file(reference, self.folder, self.overrides, self.store, self.image_size)
             for other in self._files.values():
-                if other.spec.name == file.spec.name and (other.spec, other.record) != (
-                    file.spec,
-                    file.record,
-                ):
+                is_same = (other.spec, other.record) == (file.spec, file.record)
+                if other.spec.name == file.spec.name and not is_same:
                     raise InputError(
                         f'two different hubs are named "{file.spec.name}". Give one another `name:` in its '
                         "hub file."
@@ -218,15 +216,13 @@ def _as_block(changes: Json) -> Json:
         value = changes[key]
         if key == "hub" and not isinstance(value, dict):
             value = {"name": value}
-        for part in reversed(key.split(".")[1:]):
-            value = {part: value}
-        for inner, item in value.items():
-            *parents, last = str(inner).split(".")
-            item = {last: item}
-            for parent in reversed(parents):
-                item = {parent: item}
-            block = merged(block, item)
+        for inner, item in _nested(key.split(".")[1:], value).items():
+            block = merged(block, _nested(str(inner).split("."), item))
     return block
+
+
+def _nested(keys: Sequence[str], value: Any) -> Any:
+    return {keys[0]: _nested(keys[1:], value)} if keys else value
 
 
 def _differences(block: Json, original: Json) -> Json:

@@ -16,7 +16,7 @@ from drsweep.files import expanded
 from drsweep.models.weights_file import configs_beside
 from drsweep.options import Json
 from drsweep.plugins.loading import PLUGINS
-from drsweep.redact import config_without_paths
+from drsweep.redact import config_without_paths, with_texts_replaced
 from drsweep.store import open_store
 
 
@@ -27,7 +27,7 @@ def with_files_replaced(sweep: Sweep, value: Any, replace: Callable[[Path], str]
         path = sweep.path.parent / expanded(text)
         return replace(path) if Path(text).suffix and len(text) < 256 and path.is_file() else text
 
-    return _with_texts_replaced(value, if_a_file)
+    return with_texts_replaced(value, if_a_file)
 
 
 def packed_for_job(sweep: Sweep, folder: Path) -> Request:
@@ -85,10 +85,9 @@ def shareable_command(sweep: Sweep, trying_out: bool = False) -> str:
 
 def _without_paths(sweep: Sweep, assignment: str) -> str:
     key, value = read_assignment(assignment)
-    if any(map(changes_hub, key.split("."))) or key.startswith(
-        "plugins"
-    ):  # these name folders too, and files that lie elsewhere
-        bare = _with_texts_replaced(value, lambda text: PureWindowsPath(text).name or text)
+    # These keys name folders too, and files that lie elsewhere.
+    if any(map(changes_hub, key.split("."))) or key.startswith("plugins"):
+        bare = with_texts_replaced(value, lambda text: PureWindowsPath(text).name or text)
     else:
         bare = config_without_paths(with_files_replaced(sweep, value, lambda path: path.name))
     return assignment if bare == value else f"{key}={bare if isinstance(bare, str) else json.dumps(bare)}"
@@ -102,11 +101,3 @@ def _with_folders_replaced(sweep: Sweep, document: Json, replace: Callable[[str]
         return replace(place) if isinstance(place, str) else name
 
     return with_hubs_replaced(document, if_a_folder)
-
-
-def _with_texts_replaced(value: Any, replace: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_texts_replaced(item, replace) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_texts_replaced(item, replace) for item in value]
-    return replace(value) if isinstance(value, str) else value

@@ -64,10 +64,6 @@ def read_predictions(store: Store, run: RunRecord, split: SplitName) -> Predicti
     return decode_predictions(read_run_file(store, run, name), split, f"{store}/{run.file(name)}")
 
 
-def predictions_at(store: Store, key: str, split: SplitName) -> Predictions:
-    return decode_predictions(store.read(key), split, f"{store}/{key}")
-
-
 def decode_predictions(content: bytes, split: SplitName, place: str) -> Predictions:
     try:
         # One of Arrow's threads that lets go of a Python buffer while Python exits would abort the process.

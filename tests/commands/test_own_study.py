@@ -17,7 +17,7 @@ from drsweep.plugins.loading import PLUGINS
 from drsweep.results.leaderboard.build import build_leaderboard
 from drsweep.runs.worker import load_splits, new_trainer
 from drsweep.store import open_store
-from drsweep.store.predictions import predictions_at, read_predictions
+from drsweep.store.predictions import decode_predictions, read_predictions
 from drsweep.store.runs import find_run
 from drsweep.store.sweeps import find_revision
 
@@ -98,7 +98,7 @@ def test_evaluate_leaves_out_what_was_met_and_keeps_the_thresholds(drsweep, begi
     )
     assert row["on_other_qwk_low"] <= row["on_other_qwk"] <= row["on_other_qwk_high"]
     (key,) = (entry.key for entry in store.entries(f"runs/{run.id}/evaluations"))
-    again = predictions_at(store, key, "test")
+    again = decode_predictions(store.read(key), "test", key)
     order = [again.photo.tolist().index(photo) for photo in held_out.photo]
     assert again.predicted[order].tolist() == held_out.predicted.tolist()
     assert again.probabilities[order] == pytest.approx(held_out.probabilities, abs=1e-5)

@@ -58,10 +58,8 @@ def patient_column(table: LabelTable, used: Collection[int]) -> int | None:
         if found:
             return found[0]
     for place in unused:
-        title, ids = (
-            table.header[place],
-            [cell for cell in table.column(place) if cell.casefold() not in NO_VALUE],
-        )
+        title = table.header[place]
+        ids = [cell for cell in table.column(place) if cell.casefold() not in NO_VALUE]
         is_varied = len(set(ids)) > max(3, len(ids) / MAX_PHOTOS_PER_PATIENT)
         if is_varied and _MAY_BE_PATIENTS.fullmatch(headings[place]):
             why = ""
