@@ -62,7 +62,7 @@ def cache_folder() -> Path:
 
 
 def entry_path(*parts: str) -> Path:
-    """Entries have a folder of their own, as DRSWEEP_CACHE may name one that holds other things."""
+    """Return an entry's path, in a subfolder, as DRSWEEP_CACHE may hold other things."""
     return cache_folder().joinpath("entries", *parts)
 
 
@@ -214,7 +214,7 @@ def _locked(path: Path, content: Content) -> Iterator[BinaryIO]:
 
 
 def _announce(content: Content, written: int | None) -> None:
-    """None says that the stage is over."""
+    """Report how far an entry has been written, or with None that its stage is over."""
     share = 1 if written is None else min(written / content.size, 0.999) if content.size else 0
     if content.stage:
         announce(content.stage, int(share * content.count), content.count)

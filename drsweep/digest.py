@@ -17,7 +17,7 @@ _WITHOUT_EFFECT = ("kind", "type_comment", "type_ignores")
 
 @lru_cache(maxsize=4096)
 def code_digest(text: str) -> str:
-    """`ast.dump` will not do: its text changes between versions of Python, which also add empty fields."""
+    """Digest Python code by its syntax tree. Unlike `ast.dump`, it is the same in every Python."""
     nodes: list[ast.AST] = [ast.parse(text)]
     reads_docstrings = any(getattr(node, "attr", None) == "__doc__" for node in ast.walk(nodes[0]))
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 
 def expanded(path: str | PathLike[str]) -> Path:
-    """With `~` as a shell reads it: `~data`, where there is no such user, is just a name."""
+    """Expand `~` as a shell does: `~data`, where there is no such user, is just a name."""
     try:
         return Path(path).expanduser()
     except RuntimeError:

@@ -187,5 +187,5 @@ def _as_json(value: object, for_identity: bool) -> Any:
 
 
 def _all_first_versions(value: object) -> bool:
-    """A default component stays out of a digest only until its version is raised."""
+    """Whether all its components have version 1. Only then does a default stay out of a digest."""
     return all(component.version == 1 for component in components_in(value))

@@ -120,7 +120,7 @@ def _has_receipt(path: Path) -> bool:
 
 
 def _receipt_folders() -> list[Path]:
-    """Where the home is read-only, the user has had to name another place for the cache."""
+    """List the folders for receipts: the state folder, then the cache, for a read-only home."""
     state = expanded(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "drsweep"
     cache = os.environ.get("DRSWEEP_CACHE")
     folders = [state, expanded(cache)] if cache else [state]
@@ -128,7 +128,7 @@ def _receipt_folders() -> list[Path]:
 
 
 def _content_digest(path: Path) -> str | None:
-    """None for what drsweep cannot have written."""
+    """Return the digest of a file or folder, or None for what drsweep cannot have written."""
     if path.is_dir():
         files = _files_in(path)
         return digest({str(f.relative_to(path)): _content_digest(f) for f in files}) if files else None
@@ -139,7 +139,7 @@ def _content_digest(path: Path) -> str | None:
 
 
 def _files_in(folder: Path) -> list[Path] | None:
-    """None if they are too many."""
+    """List a folder's files, or return None if it has a link or too many entries to be drsweep's."""
     files = []
     for count, path in enumerate(folder.rglob("*")):
         if count == _MAX_FOLDER_ENTRIES:
@@ -165,7 +165,7 @@ def _is_stream(path: Path) -> bool:
 
 
 def _target(path: Path) -> Path:
-    """A link stays a link, and what it leads to is judged and replaced."""
+    """Return what a path leads to, so that a link stays a link when its file is replaced."""
     return Path(os.path.realpath(expanded(path)))
 
 

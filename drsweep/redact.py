@@ -34,7 +34,7 @@ def _is_path(text: str) -> bool:
 
 
 def label_without_paths(label: str) -> str:
-    """A path ends with the label, or with its option in one like `timm (weights: /a/b.pt, head: mlp)`."""
+    """Replace each path in a label, such as `timm (weights: /a/b.pt, head: mlp)`, by its file's name."""
     return _PATH_IN_LABEL.sub(lambda path: _file_name(path[0]), label)
 
 
@@ -44,7 +44,7 @@ def _file_name(path: str) -> str:
 
 
 def reason_without_paths(reason: str) -> str:
-    """Its first line, up to the first path. A path may hold spaces, so its end cannot be known."""
+    """Return the first line, up to the first path. A path may hold spaces, so its end is unknown."""
     line = reason.strip().partition("\n")[0][:300]
     path = _PATH.search(line)
     return line[: path.start()].rstrip("'\"`([{") + "(path left out)" if path else line

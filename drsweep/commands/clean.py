@@ -98,7 +98,7 @@ def _outside_top(store: Store, top: int) -> set[str]:
 
 
 def _remove(store: Store, plan: Callable[[Garbage], Removal], dry_run: bool, yes: bool) -> Removal:
-    """Nothing is held while the user thinks, so the plan is made again before it is carried out."""
+    """Plan a removal, ask, and carry it out. It plans again after the answer, as nothing was held."""
     agreed = None
     while True:
         if dry_run or not yes:

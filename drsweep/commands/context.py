@@ -54,7 +54,7 @@ def assignments(changes: Overrides) -> tuple[str, ...]:
 
 
 def find_sweep(store: Store, reference: Place | None) -> Revision:
-    """By name, by `name@revision` or by its file. With no reference, the sweep launched last."""
+    """Find a sweep by its name, `name@revision` or file, or else the one that was launched last."""
     if reference is not None:
         return find_revision(store, sweep_named(store, reference))
     if revisions := [revision for name in sweep_names(store) for revision in revisions_of(store, name)]:

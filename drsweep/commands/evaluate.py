@@ -122,7 +122,7 @@ def _finished_runs(board: Leaderboard) -> list[RunRecord]:
 def _planned_like(
     store: Store, training_hub: str, other: HubFile, data: str | None, progress: Progress
 ) -> HubRecord | HubPlan:
-    """A hub that is named by its fingerprint has no photos to prepare again, so it must fit as it is."""
+    """Plan the other hub with the runs' recipe. One named by its fingerprint must fit as it is."""
     wanted = _prepared_like(store, training_hub, other.spec)
     if other.record is None:
         return plan_hub(wanted, data, store, progress)
@@ -165,7 +165,7 @@ def _prepared_like(store: Store, training_hub: str, other: HubSpec) -> HubSpec:
 def _without_overlap(
     revision: Revision, runs: list[RunRecord], hub: HubRecord, name: str
 ) -> tuple[Evaluation, frozenset[str]]:
-    """One set of photos for the whole sweep, so that its trials compare photo for photo."""
+    """Choose the photos that no run has met, once for the sweep, so that all trials share them."""
     store, ledger = revision.store, read_ledger(revision.store, hub.summary.fingerprint)
     earlier = {*revision.record.hubs, *(each for run in runs for each in hubs_trained_on(store, run))}
     # Validation chose the epoch and the thresholds, so its photos are no more new than training's.

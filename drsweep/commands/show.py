@@ -127,7 +127,7 @@ def _wait_for_launch(store: Store, name: str, progress: TerminalProgress) -> Non
 
 
 def _is_running(state: SweepState | None, lease: Lease | None) -> bool:
-    """A state from before the lease was left by a killed launch. Both times come from one clock."""
+    """Whether the lease's holder is training. A state from before the lease is a killed launch's."""
     return bool(
         lease and state and state.phase == "running" and state.launched >= (lease.since or state.launched)
     )

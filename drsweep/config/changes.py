@@ -45,7 +45,7 @@ def assigned(options: type | None, block: Json, keys: list[str], value: Any) -> 
 
 
 def _choose(kind: type[Component], current: Json, value: Any, place: str) -> Any:
-    """Another component starts from its own defaults, but for the options that its whole kind shares."""
+    """Switch or change a component. Another one keeps only the options that its whole kind shares."""
     if value is None:
         return None
     chosen = (

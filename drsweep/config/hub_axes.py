@@ -183,19 +183,19 @@ def _along_ladder(ladder: Ladder, choices: HubChoices, start: HubEntry) -> list[
     """Return every hub that a ladder can reach, whichever candidate each study picks."""
     examples: dict[str, Example] = {}
     incumbents = [start]
-    for index, rung in enumerate(ladder.studies):
-        if not changes_hub(rung.axis):
+    for index, study in enumerate(ladder.studies):
+        if not changes_hub(study.axis):
             continue
-        place, picks = f"search.studies[{index}]", list(incumbents) if rung.pick is None else []
+        place, picks = f"search.studies[{index}]", list(incumbents) if study.pick is None else []
         for incumbent in incumbents:
-            for value in rung.values:
+            for value in study.values:
                 with located(place):
-                    entry = choices.changed(incumbent, {rung.axis: value})
+                    entry = choices.changed(incumbent, {study.axis: value})
                 choice = choices.at(entry)
                 changes = {"hub": {"name": choice.file.reference, **choice.changes}}
                 examples.setdefault(choice.title, Example(place, changes))
                 _check_count(len(examples))
-                if rung.pick in (None, value) and entry not in picks:
+                if study.pick in (None, value) and entry not in picks:
                     picks.append(entry)
         incumbents = picks
     return list(examples.values())

@@ -81,7 +81,16 @@ class HubFile:
 
 
 def load_hub_file(reference: str, relative_to: Path = Path(), overrides: Sequence[str] = ()) -> HubSpec:
-    """Return the hub of a file, a bundled name or a folder of photos, with `key=value` overrides applied."""
+    """Return the hub of a file, a bundled name or a folder of photos, with `key=value` overrides applied.
+
+    Args:
+        reference: A hub file, a bundled one's name, or a folder of photos.
+        relative_to: The folder that a relative `reference` starts from.
+        overrides: Texts as `--set` takes them.
+
+    Example:
+        spec = load_hub_file("phantom", overrides=["size=64"])
+    """
     return open_hub(reference, relative_to, overrides).spec
 
 

@@ -83,7 +83,7 @@ def _as_in_a_sweep_file(hub: str) -> str:
 
 
 def _check_none_is_overruled(sweep: "Sweep") -> None:
-    """A grid never runs its base, so changing the base of one of its axes would do nothing."""
+    """Refuse a change to the base of a grid's axis, which would do nothing, as no trial uses it."""
     if not isinstance(sweep.strategy, Grid):
         return
     keys = [read_assignment(text)[0] for text in sweep.typed.overrides]
@@ -174,7 +174,7 @@ class Sweep:
         return self.search_trials + (min(confirm.top, self.search_trials) if confirm else 0)
 
     def run_config(self, config: Mapping[str, Any]) -> RunConfig:
-        """Raises OptionError for values that are each allowed, but do not go together."""
+        """Parse a config. Raises OptionError for values that are each allowed, but do not go together."""
         run_config = parse(RunConfig, {key: value for key, value in config.items() if key != "hub"})
         try:
             run_config.check(self._choices.at(config["hub"]).spec.classes)
@@ -227,7 +227,7 @@ class Sweep:
         return examples
 
     def _base_with_objectives(self) -> RunConfig:
-        """A plug-in's metric that is an objective joins `metrics`, so that every run computes it."""
+        """Return the base with the plug-in metrics among the objectives, so every run computes them."""
         base, written = self.file.base, self.file.objective or ()
         names = dict.fromkeys(name.lower() for name in ((written,) if isinstance(written, str) else written))
         missing = (

@@ -134,7 +134,7 @@ def _distinct_photos(answers: Predictions, rows: NDArray[np.intp], count: int) -
 
 
 def _enlarged(image: NDArray[Any]) -> NDArray[Any]:
-    """A small image keeps its square pixels, as they are all that the network saw."""
+    """Resize an image for the page. A small one keeps its square pixels, as the network saw them."""
     method = (
         cv2.INTER_NEAREST
         if len(image) < 64

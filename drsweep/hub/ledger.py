@@ -133,7 +133,15 @@ def write_ledger(store: Store, fingerprint: str, lines: Sequence[Line]) -> None:
 
 
 def read_ledger(store: Store, fingerprint: str) -> list[Line]:
-    """Read the line of every listed photo. Patients are named `cohort/id`, also in a hub from 0.1.0."""
+    """Read the line of every listed photo. Patients are named `cohort/id`, also in a hub from 0.1.0.
+
+    Args:
+        store: The store that holds the hub.
+        fingerprint: The hub's fingerprint.
+
+    Example:
+        tested = [line.id for line in read_ledger(store, fingerprint) if "test" in line.splits]
+    """
     rows = _rows(store, fingerprint)
     if rows is None:
         mark_damaged(store, ledger_key(fingerprint))

@@ -56,7 +56,16 @@ def require_shards(store: Store, record: HubRecord, progress: Progress) -> None:
 
 
 def load_hub(store: Store, record: HubRecord, image_size: int) -> dict[SplitName, HubArrays]:
-    """Return each split at that size, from this node's cache."""
+    """Return each split at that size, from this node's cache.
+
+    Args:
+        store: The store that holds the hub.
+        record: What `build_hub` returned.
+        image_size: The side of the images, in pixels.
+
+    Example:
+        images = load_hub(store, hub, 64)["train"].images
+    """
     shards = digest([_CACHE_VERSION, [shard.sha256 for shard in record.shards]])
     path = entry_path("hubs", f"{record.summary.fingerprint}-{shards[:8]}-{image_size}px")
     rows = sum(shard.rows for shard in record.shards)

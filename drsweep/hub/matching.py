@@ -45,6 +45,13 @@ def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matc
     """Group the photos that are copies, and those that show one eye.
 
     Under `identical`, only identical files are copies, and all other matches are look-alikes.
+
+    Args:
+        marks: Each photo's checksum and signature, by its id.
+        dedupe: What counts as a copy, as in a hub file.
+
+    Example:
+        find_matches({line.id: Marks(line.sha256, line.signature) for line in ledger if line.sha256}).copies
     """
     by_content = grouped((marks[name].sha256, name) for name in sorted(marks))
     same_photo = [ids for ids in by_content.values() if len(ids) > 1]
@@ -54,12 +61,14 @@ def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matc
         sorted(name for (_, length), name in signed.items() if length == layout.itemsize)
         for layout in (SIGNATURE, FORMAT_1)
     )
-    records = np.frombuffer(b"".join(marks[name].signature for name in names), SIGNATURE)
-    old_records = np.frombuffer(b"".join(marks[name].signature for name in old_names), FORMAT_1)
-    alike = list(_format_1_pairs(records, old_records))
-    copy_pairs, eye_pairs = _confirmed_pairs(records, [pair for pair in alike if max(pair) < len(records)])
+    signatures = np.frombuffer(b"".join(marks[name].signature for name in names), SIGNATURE)
+    old_signatures = np.frombuffer(b"".join(marks[name].signature for name in old_names), FORMAT_1)
+    alike = list(_format_1_pairs(signatures, old_signatures))
+    copy_pairs, eye_pairs = _confirmed_pairs(
+        signatures, [pair for pair in alike if max(pair) < len(signatures)]
+    )
     # A signature in format 1 allows no second test, so it never makes a copy.
-    eye_pairs += [pair for pair in alike if max(pair) >= len(records)]
+    eye_pairs += [pair for pair in alike if max(pair) >= len(signatures)]
     names += old_names
     if dedupe == "similar":
         same_photo += [[names[first], names[second]] for first, second in copy_pairs]
@@ -106,17 +115,17 @@ def _groups(links: Iterable[Sequence[str]]) -> list[list[str]]:
     return list(grouped((first, name) for name, first in sorted(linked(links).items())).values())
 
 
-def _confirmed_pairs(records: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
+def _confirmed_pairs(signatures: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
     """Return the pairs of rows that are one photo, and those that show one eye, which link the former too."""
-    if len(records) < 2:
+    if len(signatures) < 2:
         return [], []
-    patterns = np.stack([pattern_of(thumbnail_of(record)[0]) for record in records])
+    patterns = np.stack([pattern_of(thumbnail_of(each)[0]) for each in signatures])
     eyes, photos = _DisjointSets(), _DisjointSets()
     failures: Counter[int] = Counter()
     copy_pairs = set()
     by_pattern = [(first, second) for _, first, second in pairs_by_pattern(patterns, _MIN_PATTERN)]
     for first, second in dict.fromkeys(by_pattern + proposed):
-        one, other = records[first], records[second]
+        one, other = signatures[first], signatures[second]
         may_be_copy = _same_colour(one, other) and photos.root(first) != photos.root(second)
         is_open = may_be_copy or eyes.root(first) != eyes.root(second)
         if not is_open or min(failures[first], failures[second]) >= _MAX_FAILURES:
@@ -130,9 +139,9 @@ def _confirmed_pairs(records: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
         else:
             failures.update((first, second))
     failures.clear()
-    for first, second in pairs_by_keypoints(records["keypoints"]):
+    for first, second in pairs_by_keypoints(signatures["keypoints"]):
         if eyes.root(first) != eyes.root(second) and min(failures[first], failures[second]) < _MAX_FAILURES:
-            if _show_one_eye(records[first], records[second]):
+            if _show_one_eye(signatures[first], signatures[second]):
                 eyes.join(first, second)
             else:
                 failures.update((first, second))
@@ -141,7 +150,7 @@ def _confirmed_pairs(records: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
         (first, row)
         for row in photos.parents
         if (first := photos.root(row)) != row
-        and ((first, row) in copy_pairs or _is_copy(records[first], records[row]))
+        and ((first, row) in copy_pairs or _is_copy(signatures[first], signatures[row]))
     ]
     return copies, [(eyes.root(row), row) for row in eyes.parents if eyes.root(row) != row]
 
@@ -176,10 +185,10 @@ def _reaches(found: Agreement, limit: Agreement) -> bool:
     return correlates and found.drift <= limit.drift
 
 
-def _format_1_pairs(records: Any, old_records: Any) -> Iterator[tuple[int, int]]:
-    """Yield the pairs whose patterns in format 1 are alike. `old_records` are numbered after `records`."""
-    patterns = np.concatenate([records["format_1_pattern"], old_records["pattern"]])
+def _format_1_pairs(signatures: Any, old_signatures: Any) -> Iterator[tuple[int, int]]:
+    """Yield the pairs with alike patterns in format 1. `old_signatures` are numbered last."""
+    patterns = np.concatenate([signatures["format_1_pattern"], old_signatures["pattern"]])
     for score, first, second in pairs_by_pattern(patterns, _FORMAT_1_ON_BLACK):
         # On another surround that pattern is mostly the rim, which different eyes share.
-        if first >= len(records) or records["on_black"][first] or score >= _FORMAT_1_OTHERWISE:
+        if first >= len(signatures) or signatures["on_black"][first] or score >= _FORMAT_1_OTHERWISE:
             yield first, second

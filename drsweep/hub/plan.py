@@ -68,7 +68,18 @@ class HubPlan:
 def plan_hub(
     spec: HubSpec, data: str | None, store: Store, progress: Progress, download: bool = True
 ) -> HubRecord | HubPlan:
-    """Return the hub if the store has it whole, or else what `build_hub` needs. It writes nothing."""
+    """Return the hub if the store has it whole, or else what `build_hub` needs. It writes nothing.
+
+    Args:
+        spec: What `load_hub_file` returned.
+        data: The folder or s3:// prefix that holds the datasets.
+        store: Where the hub is looked for.
+        progress: Receives notes and counts.
+        download: Whether a source may fetch a dataset that is absent.
+
+    Example:
+        plan = plan_hub(spec, "~/datasets", open_store("drsweep-store"), Progress())
+    """
     remembered = remembered_hub(spec, store, data)
     try:
         listings, missing = _read_all(spec, data, progress, may_download=download and remembered is None)

@@ -47,7 +47,16 @@ def as_exported(step: Json) -> Json:
 
 
 def preprocess(content: bytes, steps: Sequence[Step], size: int) -> Pixels:
-    """Return the `size`×`size` RGB image that a hub stores for a photo. Raises BadPhoto."""
+    """Return the `size`×`size` RGB image that a hub stores for a photo. Raises BadPhoto.
+
+    Args:
+        content: The bytes of the photo's file.
+        steps: The recipe.
+        size: The side of the result, in pixels.
+
+    Example:
+        image = preprocess(Path("eye.jpg").read_bytes(), spec.steps, spec.size)
+    """
     return squared(after_steps(content, steps, size), size)
 
 

@@ -189,7 +189,14 @@ def as_in_0_1_0(identity: object) -> object:
 
 
 def smoke_version(spec: HubSpec) -> HubSpec:
-    """Return the same classes, recipe and variants on a few dozen phantom photos, of at most 64 pixels."""
+    """Return the same classes, recipe and variants on a few dozen phantom photos, of at most 64 pixels.
+
+    Args:
+        spec: The hub to imitate.
+
+    Example:
+        spec = smoke_version(load_hub_file("merged"))
+    """
     phantom = Phantom(patients=max(24, 4 * len(spec.classes)), even=True)
     sources, split = [phantom], Split(val=0.25, test=0.25)
     if spec.split.leave_out:

@@ -174,7 +174,7 @@ class Discovery:
         return copy
 
     def _declare_literals(self, name: str, module: UserModule) -> None:
-        """Calls that the trial did not reach count too. One that names no file fails if it is reached."""
+        """Declare the files of `data_file` calls that were not reached, where those files exist."""
         for file, path in module.paths.items():
             for text in source_of(module.files[file]).texts_passed_to("data_file"):
                 if (path.parent / expanded(text)).is_file():
@@ -229,7 +229,7 @@ def _kept_files() -> tuple[Store, tempfile.TemporaryDirectory[str]]:
 
 @cache
 def _resolved(filename: str) -> str:
-    """A module that was found through `folder/../lib` keeps that spelling in its frames."""
+    """Resolve a frame's file name, which keeps a spelling such as `folder/../lib`."""
     return str(Path(filename).resolve())
 
 
@@ -252,7 +252,7 @@ def _take_user_modules() -> dict[str, ModuleType]:
 
 
 def _check_nothing_is_patched(modules: dict[str, UserModule]) -> None:
-    """A patch cannot be taken back, so it would reach other plug-ins' runs and later launches."""
+    """Refuse code that patches a library, which would reach other plug-ins' runs and later launches."""
     from_outside = ("torch", "timm", "torchvision", "numpy", "drsweep")
     for module in modules.values():
         for file, text in module.files.items():

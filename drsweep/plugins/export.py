@@ -50,7 +50,7 @@ def activate_exported(references: Sequence[str], digests: Mapping[str, str], fol
 
 
 def _of_0_1_0(entry: str, digest: str, folder: Path, named: dict[str, UserModule]) -> Plugin | None:
-    """Those exports hold no record, and their digest is of the modules that lay beside the plug-in."""
+    """Rebuild the plug-in of an export by 0.1.0, which has no record, from the modules beside it."""
     name, exported = module_of(entry), folder / FOLDER / entry
     for modules in (named, read_modules([exported.resolve()]) if exported.exists() else {}):
         beside = {

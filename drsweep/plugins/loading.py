@@ -127,7 +127,7 @@ class Plugins:
 
     @property
     def _is_from_0_1_0(self) -> bool:
-        """Those could declare nothing. Their finished runs still answer as they did."""
+        """Whether an active plug-in is from 0.1.0, which could declare no file and so may read any."""
         return any(plugin.by_text for plugin in self._active.values())
 
     def _declared_file(self, text: str, caller: FrameType) -> Path:
@@ -285,7 +285,7 @@ def _is_the_users(component: type[Component]) -> bool:
 
 
 def _may_affect_any_run(plugin: Plugin, counted: set[str]) -> bool:
-    """Code that serves no component can only be listed for its side effects, which may reach any run."""
+    """Whether a plug-in changes the process, or has code that can only serve as a side effect."""
     sources = {file: source_of(text) for file, text in plugin.files.items()}
     return (
         counted.isdisjoint(sources)

@@ -116,7 +116,7 @@ def _library_folders() -> list[Path]:
 
 
 def _find(name: str, folders: Sequence[Path]) -> ModuleSpec | None:
-    """Unlike `find_spec`, this ignores what has been imported already, which may be an older copy."""
+    """Find a module's spec. Unlike `find_spec`, it ignores what is imported, perhaps an older copy."""
     spec = PathFinder.find_spec(name, [*map(str, folders), *sys.path])
     if spec and spec.origin is None:  # a namespace package, whose list of folders would follow sys.path
         portions = (Path(folder, name) for folder in [*map(str, folders), *sys.path])

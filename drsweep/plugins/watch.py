@@ -107,7 +107,7 @@ def _is_reading_a_dataset(frame: FrameType) -> bool:
 
 @cache
 def _install_once() -> None:
-    """An audit hook cannot be removed, so a process that has no plug-in never gets one."""
+    """Install the audit hook. It cannot be removed, so a process without plug-ins never gets it."""
     for module, name in _NATIVE_READERS:
         setattr(import_module(module), name, _audited(getattr(import_module(module), name)))
     sys.addaudithook(WATCH.hear)

@@ -35,7 +35,7 @@ _MAX_SHARE_SAVING = 0.05
 
 
 class Attempt:
-    """Under DDP every worker has one, and only the first `writes`."""
+    """Stores one attempt's log, checkpoints and result. Under DDP, only the first worker's `writes`."""
 
     def __init__(self, spec: RunSpec, allocation: Allocation, device: torch.device, writes: bool) -> None:
         self._spec, self._store, self._writes = spec, spec.store, writes

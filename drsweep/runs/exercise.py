@@ -107,7 +107,7 @@ def _train(config: RunConfig, device: torch.device) -> float:
 
 
 def _error_against_cpu(config: RunConfig, device: torch.device) -> float:
-    """Raises RuntimeError if the outputs or the gradients are further off than rounding explains."""
+    """Return the largest error against the CPU. Raises RuntimeError if rounding cannot explain it."""
     runtime, photos = Runtime(config, device), torch.from_numpy(_random_photos(8).images)
     with seeded([0], device):
         plain = config.model.build(Task(len(DR_GRADES), config.image_size)).eval()  # without dropout

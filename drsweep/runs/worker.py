@@ -158,7 +158,7 @@ def _is_rank_zero() -> bool:
 
 
 def _on_rank_zero(decide: Callable[[], T]) -> T:
-    """All workers get the first one's answer, so that they stay in step."""
+    """Call `decide` on the first worker and give all its answer, so that they stay in step."""
     answer = [decide() if _is_rank_zero() else None]
     if dist.is_initialized():
         dist.broadcast_object_list(answer)

@@ -93,7 +93,7 @@ class StoredSweep:
         return config | {"init_from": source.name} if source else config
 
     def _past_faulty(self, run: str) -> str:
-        """A faulty run keeps its id for the old tables, so the one that replaces it needs another."""
+        """Return the run's id or, if the stored run is faulty, the id of the one that replaces it."""
         if run not in self._is_faulty:
             record = self.finished(run)
             self._is_faulty[run] = bool(record and self.upgrade.fault_in(record))
@@ -203,7 +203,7 @@ def _with_baseline(name: str, hub: HubSummary) -> SweepHub:
 
 
 def _majority_line(hub: HubSummary, split: SplitName) -> Scores:
-    """Under `leave_out` it is the mean over the folds, as a trial's score is."""
+    """Score the majority answer. Under `leave_out` it is a mean over the folds, as a trial's is."""
     parts = hub.fold_counts if hub.rotation == "source" else [hub.counts]
     lines = [majority_scores(counts["train"], counts[split], hub.classes) for counts in parts]
     return {metric: mean_score(line[metric] for line in lines) for metric in lines[0]}

@@ -46,7 +46,7 @@ class RevisionChoice:
 
 
 def choose_revision(stored: StoredSweep) -> RevisionChoice:
-    """A revision goes on only if each of its trials would still be given the runs that it has."""
+    """Choose the stored revision whose trials would all get the same runs today, or else a new one."""
     store, wanted = stored.store, stored.record()
     earlier = by_launch(revisions_of(store, wanted.name))
     _check_same_sources(stored, earlier)
@@ -117,7 +117,7 @@ def _respelled(stored: StoredSweep, revision: Revision) -> list[Trial] | None:
 
 
 def spellings(stored: StoredSweep, trial: Trial) -> Iterator[Config]:
-    """A hub may have been renamed, weights moved or named another way, and options added by an upgrade."""
+    """Yield the trial's config as it may read today, after a hub's renaming or the moving of weights."""
     space, references = stored.sweep.space, _references(stored.sweep)
     names = [name for name, hub in stored.hubs.items() if hub.fingerprint == trial.hub]
     if (own := stored.sweep.hub_of(trial.config)) in stored.hubs:

@@ -44,7 +44,7 @@ class Store(ABC):
 
     @abstractmethod
     def read(self, key: str) -> bytes:
-        """Raises MissingKey if there is none."""
+        """Return the file's content. Raises MissingKey if there is none."""
 
     @abstractmethod
     def write(self, key: str, content: bytes) -> None:
@@ -67,7 +67,7 @@ class Store(ABC):
 
     @abstractmethod
     def delete(self, key: str) -> None:
-        """A key that is already gone is no error."""
+        """Delete the file. A key that is already gone is no error."""
 
     @abstractmethod
     def entries(self, folder: str = "") -> list[ListedFile]:

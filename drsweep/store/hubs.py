@@ -123,7 +123,7 @@ class HubRecord(Record):
         return self.model_copy(update={"provenance": provenance})
 
     def named(self, name: str) -> Self:
-        """Hub files that differ only in their name share one hub."""
+        """Return the record under another name, as hub files that differ only in name share a hub."""
         return self.model_copy(update={"summary": self.summary.model_copy(update={"name": name})})
 
 
@@ -148,7 +148,7 @@ def read_hub(store: Store, fingerprint: str) -> HubRecord:
 
 
 def write_hub(store: Store, record: HubRecord) -> None:
-    """The record is written twice, as a node without the photos could not make it again."""
+    """Write the record and a spare, as a node without the photos could not make it again."""
     for key in (hub_key, spare_hub_key):
         record.write(store, key(record.summary.fingerprint))
 

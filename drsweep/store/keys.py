@@ -62,7 +62,7 @@ def evaluations_folder(run: str) -> str:
 
 
 def end_states_folder(recipe: str) -> str:
-    """`recipe` is the digest of all that is in a run's id but its epochs."""
+    """Return the folder of end states. `recipe` is the digest of all in a run's id but its epochs."""
     return f"end-states/{recipe}"
 
 
@@ -115,10 +115,10 @@ def hold_key(token: str) -> str:
 
 
 def deletion_mark_key(name: str, revision: int) -> str:
-    """While it is there, the revision counts as deleted, whatever is left of its files."""
+    """Return the key that marks a revision as deleted, whatever is left of its files."""
     return f"{sweep_folder(name)}/{revision}.deleted"
 
 
 def dropped_weights_key(run: str, attempt: str) -> str:
-    """It tells weights that `clean` has removed from weights that are lost."""
+    """Return the key that marks a run's weights as removed by `clean`, and so not lost."""
     return attempt_key(run, attempt, "weights.dropped")

@@ -24,7 +24,7 @@ StoredConfig = Annotated[Config, GetPydanticSchema(lambda _, schema_of: schema_o
 
 
 class Part(BaseModel):
-    """A piece of a record."""
+    """A value inside a record, which has no format version of its own."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -34,12 +34,12 @@ class Record(Part):
 
     @classmethod
     def read(cls, store: Store, key: str) -> Self:
-        """Raises MissingKey or Damaged."""
+        """Read the record at a key. Raises MissingKey or Damaged."""
         return cls.decode(store.read(key), f"{store}/{key}")
 
     @classmethod
     def decode(cls, content: bytes, place: str) -> Self:
-        """Raises Damaged."""
+        """Parse a record's bytes. Raises Damaged, with `place` in its message."""
         try:
             return cls.model_validate_json(content)
         except ValidationError as error:

@@ -123,7 +123,7 @@ def damaged_file(store: Store, run: RunRecord) -> RunFile | None:
 
 
 def has_weights(store: Store, run: RunRecord) -> bool:
-    """False if `clean` has removed them. The run is still finished."""
+    """Whether the run keeps its weights. One whose weights `clean` has removed is still finished."""
     return not store.exists(dropped_weights_key(run.id, run.attempt))
 
 

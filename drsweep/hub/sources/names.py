@@ -264,6 +264,6 @@ def _pattern_for(name: str, word: str) -> str:
     """Return a pattern that finds the word at the same place in other names."""
     place = re.search(rf"(?<![^\W_]){re.escape(word)}", name)
     before = len(re.findall(r"[ _.-]+", name[: place.start()])) if place else 0
-    piece = r"[^/ _.-]+"
-    group = r"\d+" if word.isdigit() else "[ _-]".join([piece] * len(re.split(r"[ _-]", word)))
-    return "(?:^|/)" + f"{piece}[ _.-]+" * before + f"({group})[^/]*$"
+    token = r"[^/ _.-]+"
+    group = r"\d+" if word.isdigit() else "[ _-]".join([token] * len(re.split(r"[ _-]", word)))
+    return "(?:^|/)" + f"{token}[ _.-]+" * before + f"({group})[^/]*$"

@@ -168,9 +168,9 @@ class Places:
         names = (layout.name, *layout.archives)
         for folder in tree:
             is_named = path or any(name.lower() in folder.key.lower() for name in names)
-            for piece in filter(folder.has, (*layout.own, *(layout.common if is_named else ()))):
+            for present in filter(folder.has, (*layout.own, *(layout.common if is_named else ()))):
                 raise Incomplete(
-                    f"{layout.name}: {folder} has {piece}, but there is no {layout.what}. "
+                    f"{layout.name}: {folder} has {present}, but there is no {layout.what}. "
                     + (
                         packed_hint(folder)
                         or "Put the labels and the photos together, as they were unpacked."

@@ -24,7 +24,7 @@ class Switch:
 
 
 def find_switches(entries: Sequence[Entry]) -> list[Switch]:
-    """Among a grid's trials, in the order in which it proposed them."""
+    """Find the axes with two values among a grid's trials, given in the order of their proposal."""
     axes = varying(entry.config for entry in entries)
     if len(axes) < 2:  # the table's own differences say it all
         return []
