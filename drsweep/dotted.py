@@ -5,6 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+_OFF = {"optimizer.layer_decay": 1}
+"""The value at which an option does nothing, where that is not zero or empty."""
+
 
 def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
     """Dotted keys. A component's name stands under the component's own key, as in `optimizer`."""
@@ -21,7 +24,8 @@ def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
 def varying(configs: Iterable[Mapping[str, Any]]) -> list[str]:
     """The dotted keys that differ between the configs, with each component's keys together.
 
-    An option that only comes with its component, such as SGD's momentum, is no axis of its own.
+    An option that only comes with its component, such as SGD's momentum, is no axis of its own. Nor is one
+    that an earlier version lacked, while it is switched off.
     """
     values: dict[str, list[str]] = {}
     flats = [flatten(config) for config in configs]
@@ -30,6 +34,9 @@ def varying(configs: Iterable[Mapping[str, Any]]) -> list[str]:
             values.setdefault(key, []).append(repr(value))
     differing = {key for key, seen in values.items() if len(set(seen)) > 1}
     sometimes = {key for key, seen in values.items() if len(seen) < len(flats)}
+    blocks = {key.rpartition(".")[0] for key in values}
+    switched_on = {key for flat in flats for key, value in flat.items() if (value or 0) != _OFF.get(key, 0)}
+    sometimes &= switched_on | blocks
     explained = differing | sometimes
     differing |= {key for key in sometimes if not any(key.startswith(f"{other}.") for other in explained)}
     groups = list(dict.fromkeys(key.partition(".")[0] for key in values))

@@ -69,3 +69,10 @@ def test_a_reason_ends_before_its_first_path(place):
     shown = reason_without_paths(f"OSError: cannot open {place} today\n  File secret.py, line 1")
     assert shown.startswith("OSError: cannot open")
     assert "secret" not in shown.lower()
+
+
+def test_an_option_that_an_earlier_version_lacked_is_an_axis_only_when_it_is_used():
+    old = {"optimizer": {"name": "adam"}}
+    new = {"optimizer": {"name": "adam", "layer_decay": 1.0}, "ema": None, "metrics": []}
+    assert varying([old, new]) == []
+    assert varying([old, new | {"ema": 0.9}]) == ["ema"]
