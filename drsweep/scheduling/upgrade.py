@@ -1,6 +1,7 @@
 """Which results of version 0.1.0 one of its faults may have touched. A launch trains those again."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -100,10 +101,13 @@ class RunUpgrade:
         return {
             plugin.digest
             for plugin in plugins
-            if plugin
-            and plugin.by_text
-            and any(word in text for text in plugin.files.values() for word in ("backbone", "frozen"))
+            if plugin and plugin.by_text and any(map(may_freeze_a_backbone, plugin.files.values()))
         }
+
+
+def may_freeze_a_backbone(source: str) -> bool:
+    """Judge a plug-in's text. Every plug-in says `@dataclass(frozen=True)`, which freezes no weights."""
+    return bool(re.search("[Bb]ackbone|Classifier|frozen", re.sub(r"dataclass\([^)]*\)", "", source)))
 
 
 def _guessed_normalisation(revision: Revision, trials: list[Trial]) -> list[str]:
