@@ -68,8 +68,8 @@ def test_a_trial_that_avoids_a_grade_is_marked_everywhere(store, said):
     hub = Hub()
     hub.answers["val"] = lambda grades: np.where(grades == 1, 2, grades)
     two_trials(store, hub)
-    assert all("rarely predicts mild" in said(kind) for kind in ("table", "markdown", "latex", "report"))
-    assert all("rarely or never predicts: mild." in said(kind) for kind in ("report", "card"))
+    assert all("rarely predicts “mild”" in said(kind) for kind in ("table", "markdown", "latex", "report"))
+    assert all("rarely or never predicts “mild”." in said(kind) for kind in ("report", "card"))
     assert [(r["val_rarely_predicted"], r["val_below_majority"]) for r in json.loads(said("json"))] == [
         (["mild"], False)
     ] * 2
@@ -89,7 +89,7 @@ def test_a_weakness_on_test_shows_only_with_the_test_scores(store, said):
     hub.answers["test"] = lambda grades: np.where(grades == 1, 2, grades)
     two_trials(store, hub)
     assert not any("rarely" in said(kind) for kind in ("table", "card"))
-    assert "rarely predicts mild on test" in said("table", "--test")
+    assert "rarely predicts “mild” on test" in said("table", "--test")
 
 
 def test_rows_of_different_precisions_are_named(store, said):

@@ -129,7 +129,8 @@ def _mattered(board: Leaderboard, found: Sequence[Difference]) -> Iterator[str]:
         yield f"The tables hold {counted(len(more), 'more difference')} within the margin."
     unrepeated = [each for each in found if each.comparison.caveat]
     if unclear := len(found) - len(clear) - len(equivalent) - len(unrepeated):
-        yield f"In {unclear} of {counted(len(found), 'comparison')}, the difference could be noise."
+        share = f"In {unclear} of {len(found):,} comparisons, the difference could be noise."
+        yield share if unclear < len(found) else "No difference between the rows stands out from the noise."
     if len({each.heading for each in found}) > 1 and len(found) > len(unrepeated):
         yield "These findings are Holm-corrected over all tables at once, and so stricter than one table's."
     if unrepeated:

@@ -118,4 +118,4 @@ def _of_the_evidence(board: Leaderboard, winner: Winner) -> Iterator[str]:
         if winner.row in table.rows:
             yield from notes.precision_notes(table)
     if not winner.row.external and not board.without_tta and entry.hub.rotation != "source":
-        yield "It has not been scored on another dataset. `drsweep evaluate` does that."
+        yield "It has not been scored on another dataset, which drsweep evaluate does."

@@ -6,6 +6,7 @@ from drsweep.hub.recipes import RECIPES
 from drsweep.results.leaderboard.board import Row
 from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.report.flow import PhotoFlow
+from drsweep.results.tables.wording import classes_text
 from drsweep.store.hubs import HubRecord, HubSummary
 from drsweep.text import counted, with_and
 
@@ -24,7 +25,7 @@ _STEPS = {
 
 def data(row: Row, flow: PhotoFlow | None) -> Iterator[str]:
     hub = row.entry.hub
-    classes = f"{len(hub.classes)} classes ({', '.join(hub.classes.names)})"
+    classes = f"{len(hub.classes)} classes ({classes_text(hub.classes.names)})"
     yield f"The {'synthetic ' * hub.synthetic}photos came from {with_and(hub.sources)}, in {classes}."
     if flow and flow.left_out:
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in flow.left_out.items())
@@ -91,7 +92,7 @@ def preprocessing(entry: Entry, record: HubRecord | None) -> Iterator[str]:
     yield f"Photos were {prepared}stored at {hub.size} × {hub.size} pixels{resized}."
     photo = "photo" if hub.leaky else "training photo"
     if balance := spec.get("balance"):
-        classes = with_and([hub.classes.names[label] for label in balance.get("grades", ())])
+        classes = classes_text([hub.classes.names[label] for label in balance.get("grades", ())])
         among = f" among {classes}" * bool(classes)
         yield f"Each class{among} was limited to {counted(balance['cap'], photo)}."
     if variants := spec.get("augment"):

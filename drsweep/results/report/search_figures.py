@@ -124,7 +124,7 @@ def importance(shares: Mapping[str, float]) -> Iterator[Picture]:
     axes.set_yticks(range(len(shares)), [short(axis, 24) for axis in shares])
     axes.bar_label(bars, fmt="{:.0%}", padding=3, fontsize=9)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set(ylim=(len(shares) - 0.4, -0.6), xlabel="share of importance", xmargin=0.15)
+    axes.set(ylim=(max(len(shares), 6) - 0.4, -0.6), xlabel="share of importance", xmargin=0.15)
     caption = (
         "Optuna's PED-ANOVA: how far the best trials' values differ from those of all trials. It describes "
         "this search and is no test. With fewer than about 50 trials it is rough."

@@ -32,6 +32,7 @@ def forest(board: Leaderboard, tables: Sequence[Table]) -> Iterator[Picture]:
             axes.plot(estimate.value, len(lines), "o", color=colour, mfc=colour if each.clear else "white")
             versus = "" if len(references) == 1 else f" vs {short(each.reference, 24)}"
             lines.append((short(each.label, 40) + versus, interval_text(estimate)))
+    axes.locator_params(axis="x", nbins=6)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(range(len(lines)), [name for name, _ in lines])
     for tick, (_, interval) in zip(axes.get_yticklabels(), lines, strict=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from drsweep.results.leaderboard.board import Leaderboard, Row
 from drsweep.results.leaderboard.weaknesses import RARELY
-from drsweep.results.tables.wording import metric_name
+from drsweep.results.tables.wording import classes_text, metric_name
 from drsweep.text import one_line
 
 _CLASSES_NAMED = 2
@@ -62,7 +62,7 @@ def _below_majority(metrics: Sequence[str]) -> Iterator[Mark]:
 
 def rarely_predicts(classes: Sequence[str]) -> Iterator[Mark]:
     if classes:
-        named = " and ".join(classes) if len(classes) <= _CLASSES_NAMED else f"{len(classes)} classes"
+        named = classes_text(classes) if len(classes) <= _CLASSES_NAMED else f"{len(classes)} classes"
         yield Mark(
             f"rarely predicts {one_line(named)}",
             f"It gives such a class less than {RARELY:.0%} as often as it occurs.",

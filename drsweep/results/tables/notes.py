@@ -10,10 +10,10 @@ from drsweep.results.leaderboard.entries import Entry
 from drsweep.results.stats import comparisons
 from drsweep.results.stats.comparisons import Comparison
 from drsweep.results.tables.summary import limit_reached
-from drsweep.results.tables.wording import metric_name, score_text
+from drsweep.results.tables.wording import classes_text, metric_name, score_text
 from drsweep.store.evaluations import Evaluation
 from drsweep.store.hubs import HubSummary, SplitName
-from drsweep.text import counted, listed
+from drsweep.text import counted, listed, with_and
 
 ONE_SEED = (
     "With one seed there is no verdict, and intervals are too narrow, as they lack the noise between seeds."
@@ -42,7 +42,7 @@ def weakness_sentences(subject: str, place: str, metrics: Sequence[str], classes
             "always answering the most common class scores better."
         )
     if classes:
-        sentences.append(f"On {place}, {subject} rarely or never predicts: {', '.join(classes)}.")
+        sentences.append(f"On {place}, {subject} rarely or never predicts {classes_text(classes)}.")
     return sentences
 
 
@@ -156,7 +156,7 @@ def patient_warning(hub: HubSummary, seen: Mapping[SplitName, int]) -> Iterator[
         del names["val"]
     if unknown := [f"{counts[split]:,} {name}" for split, name in names.items() if counts.get(split)]:
         yield (
-            f"In hub {hub.name}, the patient is unknown for {' and '.join(unknown)} photos. One person's two "
+            f"In hub {hub.name}, the patient is unknown for {with_and(unknown)} photos. One person's two "
             "eyes may lie in two splits or count as independent, so scores may be too high and intervals "
             "too narrow."
         )

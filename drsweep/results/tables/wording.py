@@ -1,11 +1,14 @@
 """Numbers and names as tables for reading show them."""
 
+from collections.abc import Sequence
+
 from drsweep.classes import Classes
 from drsweep.metrics import operating_point_of
 from drsweep.results.leaderboard.board import Table
 from drsweep.results.leaderboard.entries import Split
 from drsweep.results.stats.bootstrap import Estimate
 from drsweep.store.hubs import HubSummary
+from drsweep.text import with_and
 
 MISSING = "n/a"
 SPLIT_NAMES: dict[Split, str] = {"val": "validation", "test": "test"}
@@ -23,10 +26,15 @@ def metric_name(metric: str) -> str:
     return " ".join(word.upper() if word in _ACRONYMS else word for word in metric.split("_"))
 
 
+def classes_text(names: Sequence[str]) -> str:
+    """Quote the names of classes, as one such as `none` would read as a word of the sentence."""
+    return with_and([f"“{name}”" for name in names])
+
+
 def referable_text(classes: Classes) -> str:
-    """Return such as `referable disease (moderate or worse)`."""
+    """Return such as `referable disease (“moderate” or worse)`."""
     mildest = classes.referable_from or 0
-    return f"referable disease ({classes.names[mildest]}{' or worse' * (mildest < classes.graded - 1)})"
+    return f"referable disease (“{classes.names[mildest]}”{' or worse' * (mildest < classes.graded - 1)})"
 
 
 def score_text(mean: float | None, spread: float | None = None) -> str:
