@@ -107,13 +107,13 @@ class TextTable:
         return len(self.columns[0].cells)
 
 
-class Fit(NamedTuple):
+class FittedColumns(NamedTuple):
     blocks: list[list[Column]]
     """One, unless the columns that are never left out need more. Each starts with the rows' names."""
     left_out: list[Column]
 
 
-def fitted(columns: Sequence[Column], width: int) -> Fit:
+def fitted(columns: Sequence[Column], width: int) -> FittedColumns:
     """Choose the columns that fit in `width` characters. More width only ever adds to them."""
     keys = [column for column in columns if column.priority is Priority.KEY]
     groups = _groups(column for column in columns if column not in keys)
@@ -134,7 +134,7 @@ def fitted(columns: Sequence[Column], width: int) -> Fit:
     for part in parts:
         name = _NARROWEST_NAME + max(0, room(_NARROWEST_NAME) - width_of(part))
         blocks.append(_narrowed([column for column in columns if column in keys or column in part], name))
-    return Fit(blocks, [column for group in optional for column in group])
+    return FittedColumns(blocks, [column for group in optional for column in group])
 
 
 def remainder(columns: Sequence[Column], left_out: Sequence[Column], width: int) -> list[list[Column]]:
