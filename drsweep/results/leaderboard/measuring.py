@@ -11,7 +11,8 @@ from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.leaderboard.reader import PhotoSet, PredictionReader, evaluations_for
 from drsweep.results.leaderboard.scorer import FinalAnswers, TrialScorer
 from drsweep.results.leaderboard.subgroups import Grouping
-from drsweep.store.evaluations import Evaluation, evaluations_of
+from drsweep.store.evaluations import Evaluation, evaluations_of, tta_key
+from drsweep.store.runs import WeightsDropped, require_weights
 
 
 class BoardMeasurer:
@@ -83,8 +84,21 @@ class BoardMeasurer:
             for scorer in readers[entry]:
                 scorer.read(entry, entry in self._shown)
 
+    def _check_weights(self) -> None:
+        """A row that cannot be predicted with TTA would look damaged, and no launch would mend it."""
+        store, entries = self._board.sweeps[0].revision.store, [*(self._shown | self._cells)]
+        read_runs(entries)
+        runs = {tta_key(run.id): run for entry in entries for run in entry.runs}
+        missing = [key for key, exists in zip(runs, store.map(store.exists, runs), strict=True) if not exists]
+        try:
+            store.map(lambda key: require_weights(store, runs[key]), missing)
+        except WeightsDropped as error:
+            raise WeightsDropped(f"--tta: {error} With --top, only the best trials need weights.") from None
+
     def _check(self) -> None:
         options = self._board.options
+        if options.method.tta:
+            self._check_weights()
         own_metrics = list(dict.fromkeys(name for entry in self._shown for name in entry.own_metrics))
         for entry in {entry.trial.hub: entry for entry in self._shown}.values():
             options.check_metrics(entry.hub.name, entry.hub.classes, own_metrics)
