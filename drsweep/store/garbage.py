@@ -7,12 +7,11 @@ from drsweep.errors import InputError
 from drsweep.store.base import Store
 from drsweep.store.holds import CLEANING, find_holds
 from drsweep.store.hubs import HubRecord
-from drsweep.store.inventory import FOLDERS, Inventory, RevisionFiles, ids_in
+from drsweep.store.inventory import ATTEMPT, FOLDERS, Inventory, RevisionFiles, ids_in
 from drsweep.store.keys import (
     deletion_mark_key,
     dropped_weights_key,
     hub_key,
-    lease_folder,
     plugin_key,
     run_key,
     spare_hub_key,
@@ -23,7 +22,7 @@ from drsweep.store.removal import Item, Order, Removal
 from drsweep.store.runs import RunRecord
 from drsweep.text import counted, listed
 
-_IN_AN_ATTEMPT = re.compile(r"runs/\w+/(\d{8}T\d{6}-[0-9a-f]{8})/[^/]+")
+_IN_AN_ATTEMPT = re.compile(rf"runs/\w+/({ATTEMPT})/[^/]+")
 
 
 class Garbage:
@@ -53,6 +52,8 @@ class Garbage:
     def of_revisions(self, titles: Collection[str]) -> Removal:
         """Plan the deletion of these revisions, with the runs that only they need."""
         found, names = self._found, {title.partition("@")[0] for title in titles}
+        if not (titles := found.revisions.keys() & titles):
+            raise InputError(f"{found.store}/sweeps/{min(names)} holds no files of such a revision.")
         if running := names & self._launching:
             raise InputError(f"{min(running)} is running. End it with `drsweep stop {min(running)}` first.")
         if self._may_need_anything:
@@ -72,7 +73,7 @@ class Garbage:
             self._notes.append(f"{counted(len(shared), 'run')} will stay, for other sweeps.")
         items = [*self._revisions(titles), *map(self._run, sorted(own - needed))]
         for name in names - {each.name for each in others.values()}:
-            keys = [key for key in found.sizes if key.startswith(f"{lease_folder(name)}/")]
+            keys = found.files["lease"][name]
             items.append(self._item("revisions", None, dict.fromkeys(keys, Order.REST)))
         return Removal(found.store, items, self._notes)
 
@@ -130,17 +131,13 @@ class Garbage:
 
     def _run(self, run: str) -> Item:
         keys: dict[str, float] = {
-            key: Order.REST if _IN_AN_ATTEMPT.fullmatch(key) or self._is_winners(run, key) else Order.DERIVED
+            key: Order.REST if _IN_AN_ATTEMPT.fullmatch(key) else Order.DERIVED
             for key in self._found.files["run"][run]
         }
         if run_key(run) in keys:  # a run goes before those that it starts from
             depth = len(self._found.reached_from([run]) & self._found.runs.keys())
             keys[run_key(run)] = Order.RUN_RECORDS + 1 / (1 + depth)
         return self._item("runs", run, keys)
-
-    def _is_winners(self, run: str, key: str) -> bool:
-        record = self._found.runs[run]
-        return record is not None and key.startswith(record.file("log.txt").removesuffix("log.txt"))
 
     def _lost_attempts(self) -> Iterator[Item]:
         finished = {run: record for run, record in self._found.runs.items() if record}

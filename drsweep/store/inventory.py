@@ -6,25 +6,38 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from drsweep.store.base import PLAIN_NAME, Damaged, MissingKey, Store
 from drsweep.store.keys import deletion_mark_key, hub_key, plugin_key, run_key, spare_hub_key
 from drsweep.store.records import Record
-from drsweep.store.runs import RunRecord, replacement_of
+from drsweep.store.runs import RunFile, RunRecord, replacement_of
 from drsweep.store.sweeps import SweepRecord, SweepState, Trial
 
 R = TypeVar("R", bound=Record)
 
 FOLDERS = "sweeps leases runs end-states hubs hub-index surveys pretrained plugins jobs".split()  # noqa: SIM905
 
+ATTEMPT = r"\d{8}T\d{6}-[0-9a-f]{8}"
+
 _ID = "[0-9a-f]{16}"
 _DIGEST = re.compile(rf"\b{_ID}(?:[0-9a-f]{{48}})?\b")
 _TRIAL_REFERENCE = re.compile(rf'"({PLAIN_NAME.pattern})(?:@(\d{{1,9}}))?/(\d{{1,9}})"')
+# Each file is matched by its whole name, as a user's own may lie in any of these folders.
+_ATTEMPT_FILES = "|".join(map(re.escape, [*get_args(RunFile), "weights.dropped"]))
+_RUN_FILES = (
+    rf"(?:run|stage)\.json|{ATTEMPT}/(?:{_ATTEMPT_FILES})|evaluations/(?:tta|{_ID}(?:-tta)?)\.parquet"
+)
+_HUB_FILES = (
+    r"(?:(?:hub|spare|pieces/\d+)\.json|photos\.parquet|contact-sheet\.png"
+    r"|(?:train|val|test)/\d+-[0-9a-f]{12}\.parquet)(?:\.damaged)?"
+)
+_REVISION_FILES = r"(?:spare/)?(?:sweep|state|trials/\d+)\.json|evaluations/[^/]+\.json|leaderboard\.csv"
 _OWNERS = {
-    "run": rf"runs/({_ID})/.+|end-states/{_ID}/\d+-({_ID})\.pt",
-    "hub": rf"hubs/({_ID})/.+",
-    "revision": rf"sweeps/({PLAIN_NAME.pattern}/[1-9]\d{{0,8}})(?:/.+|\.deleted)",
+    "run": rf"runs/({_ID})/(?:{_RUN_FILES})|end-states/{_ID}/\d+-({_ID})\.pt",
+    "hub": rf"hubs/({_ID})/{_HUB_FILES}",
+    "revision": rf"sweeps/({PLAIN_NAME.pattern}/[1-9]\d{{0,8}})(?:/(?:{_REVISION_FILES})|\.deleted)",
+    "lease": rf"leases/({PLAIN_NAME.pattern})/\d{{6,}}\.\w+",
     "pretrained": rf"pretrained/({_ID})\.safetensors",
     "plug-in": rf"plugins/({_ID})\.json|plugins/declared-files/([0-9a-f]{{64}})",
     "pointer": r"(hub-index/.+\.json|pretrained/origins/.+\.json)",

@@ -236,7 +236,7 @@ def find_revision(store: Store, reference: str) -> Revision:
         raise InputError(
             f'There is no revision "{reference}". Choose from: {", ".join(map(str, revisions))}.'
         )
-    names = sweep_names(store)
+    names = [each for each in sweep_names(store) if each != name and revisions_of(store, each)]
     step = suggest(name, names) if names else "It holds no sweeps: check --store, or launch one."
     raise InputError(f'The store {store} has no sweep "{name}". {step}')
 

@@ -38,9 +38,12 @@ def test_dropped_weights_are_no_damage_and_come_back_only_when_needed(drsweep, s
 
     for refused in (
         drsweep("export", "first", "--trial", loser.number, "--output", tmp_path / "other"),
+        drsweep("leaderboard", "first", "--tta"),
         launch("tuned", [1e-4], init_from=f"first/{loser.number}"),
     ):
         assert (refused.code, "clean --top` has removed the weights" in refused.err) == (2, True)
+    assert "damaged" not in (best := drsweep("leaderboard", "first", "--tta", "--top", 1)).out
+    assert best.code == 0
     assert launch("second", [loser.config["optimizer"]["lr"]]).code == 0  # here it wins
     assert drsweep("export", "second", "--output", tmp_path / "other").code == 0
     assert "weights" not in drsweep("clean", "--top", 1, "--yes").out
@@ -126,3 +129,19 @@ def test_a_released_store_loses_nothing_and_can_be_emptied(drsweep, tmp_path):
     assert drsweep("leaderboard", "released", "--test", "--store", store).out == table
     assert drsweep("delete", "released", "--yes", "--store", store).code == 0
     assert store.entries("runs") == store.entries("sweeps") == []
+
+
+def test_a_users_own_files_stay_wherever_they_lie(drsweep, store, tmp_path):
+    assert (
+        drsweep("launch", write_sweep(tmp_path, {"strategy": "grid"}, {"epochs": 1}, name="mine")).code == 0
+    )
+    folders = {entry.key.rpartition("/")[0] for entry in store.entries()}
+    own = {f"{folder}/notes.txt" for folder in folders}
+    own |= {"runs/2024010112000000/best/checkpoint.pt", "sweeps/old/1/results.json"}
+    store.map(lambda key: store.write(key, b"mine"), own)
+    assert drsweep("delete", "mine", "--yes").code == drsweep("clean", "--yes").code == 0
+    left = {entry.key for entry in store.entries()}
+    assert own <= left
+    assert not [key for key in left - own if key.startswith(("runs/", "hubs/", "sweeps/"))]
+    assert drsweep("delete", "old", "--yes").code == drsweep("delete", "mine", "--yes").code == 2
+    assert "It holds no sweeps" in drsweep("leaderboard", "mine").err

@@ -14,7 +14,7 @@ from drsweep.store.keys import attempt_key
 from drsweep.store.records import now
 from drsweep.store.runs import EpochRecord, History
 from drsweep.store.stages import find_stages, publishing_stages
-from tests.results.factory import Sweep
+from tests.results.factory import ATTEMPT, Sweep
 from tests.sweeps import wait_for
 
 
@@ -32,7 +32,7 @@ def train(sweep, number, scores):
         )
         for n, qwk in enumerate(scores, 1)
     ]
-    key = attempt_key(sweep.trials[number].runs[0], "first", "history.json")
+    key = attempt_key(sweep.trials[number].runs[0], ATTEMPT, "history.json")
     History(epochs=epochs, node="secret-node", written=now()).write(sweep.store, key)
 
 

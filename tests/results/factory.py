@@ -17,6 +17,7 @@ from drsweep.store.records import now
 from drsweep.store.runs import Cost, EpochRecord, History, RunRecord, find_run
 from drsweep.store.sweeps import Study, StudyRow, SweepHub, SweepRecord, SweepState, Trial, create_revision
 
+ATTEMPT = "20260101T000000-0000000a"
 BASE = {
     "image_size": 16,
     "epochs": 4,
@@ -185,7 +186,7 @@ class Sweep:
         ]
         record = RunRecord(
             id=run,
-            attempt="first",
+            attempt=ATTEMPT,
             hub=hub.summary.fingerprint,
             config=config,
             seed=seed,

@@ -12,7 +12,7 @@ from drsweep.results.leaderboard.build import build_leaderboard
 from drsweep.results.report.page import build_report
 from drsweep.store.sweeps import find_revision
 from tests.results import factory
-from tests.results.factory import Hub, Sweep
+from tests.results.factory import ATTEMPT, Hub, Sweep
 
 WINNER = 1
 FILES = {
@@ -22,11 +22,11 @@ FILES = {
     "state": "sweeps/cct/1/state.json",
     "evaluation": "sweeps/cct/1/evaluations/other.json",
     "run": "runs/{run}/run.json",
-    "predictions": "runs/{run}/first/predictions.parquet",
+    "predictions": f"runs/{{run}}/{ATTEMPT}/predictions.parquet",
     "other predictions": "runs/{run}/evaluations/*.parquet",
-    "history": "runs/{run}/first/history.json",
-    "log": "runs/{run}/first/log.txt",
-    "weights": "runs/{run}/first/weights.safetensors",
+    "history": f"runs/{{run}}/{ATTEMPT}/history.json",
+    "log": f"runs/{{run}}/{ATTEMPT}/log.txt",
+    "weights": f"runs/{{run}}/{ATTEMPT}/weights.safetensors",
     "hub": "hubs/*/hub.json",
 }
 IN_THE_TABLES = {"trial", "last trial", "reference", "state", "run", "predictions", "other predictions"}
@@ -52,7 +52,7 @@ def sweep(store):
 def test_reading_commands_show_the_rest_and_nothing_wrong(sweep, store, drsweep, tmp_path, kind, how):
     run = sweep.trials[WINNER].runs[0]
     before = {row["trial"]: row for row in trial_records(build_leaderboard([sweep.revision], test=True))}
-    weights = store.read(f"runs/{run}/first/weights.safetensors")
+    weights = store.read(f"runs/{run}/{ATTEMPT}/weights.safetensors")
     spoil(store, FILES[kind].format(run=run), how)
 
     arguments = ["--test", "--format", "json", "--predictions", tmp_path / "photos.csv", "--store", store]

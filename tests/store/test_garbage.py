@@ -58,7 +58,7 @@ class World:
             summary = HUB.summary.model_copy(update={"fingerprint": hub})
             self.put(keys.hub_key(hub), HubRecord(summary=summary, spec={}, shards=()))
             self.put(keys.pointer_key("inputs", hub), HubPointer(name="hub", fingerprint=hub))
-            self.files[f"hubs/{hub}/train/0.parquet"] = b"photos"
+            self.files[f"hubs/{hub}/train/000000-0123456789ab.parquet"] = b"photos"
         for each in weights:
             self.files[keys.pretrained_key(each)] = TENSORS
             self.put(
@@ -86,7 +86,7 @@ class World:
             return
         self.files[keys.attempt_key(run.id, LOST, "checkpoint.pt")] = b"state"
         self.files[keys.end_state_key(digest(run.id), 1, run.id)] = b"state"
-        self.files[f"runs/{run.id}/evaluations/other.parquet"] = b"answers"
+        self.files[f"runs/{run.id}/evaluations/tta.parquet"] = b"answers"
         self.files |= {
             run.key("weights.safetensors"): TENSORS,
             run.key("predictions.parquet"): b"....PAR1PAR1",
@@ -275,7 +275,7 @@ def try_out(world, store):
         assert not world.below(f"sweeps/{target.replace('@', '/')}") & present
     elif not running:
         spare = {key for key in present - needs if key.startswith(("runs/", "hubs/", "pretrained/"))}
-        assert all(key.endswith((".dropped", "other.parquet")) or "origins" in key for key in spare)
+        assert all(key.endswith((".dropped", "tta.parquet")) or "origins" in key for key in spare)
     return {item.kind for item in planned.items}
 
 
