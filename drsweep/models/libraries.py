@@ -59,14 +59,14 @@ class Headless(nn.Module):
         self.file_pool: Pool | None = None
 
     def load_stored(self, state: Mapping[str, Tensor]) -> None:
-        self._follow(state, "")
+        self.follow(state, "")
         self.normalize.load_state_dict(_under("normalize.", state))
         self.load_tensors(_under("network.", state))
 
     def load_tensors(self, tensors: Mapping[str, Tensor]) -> Match:
         """Fills the whole network from a checkpoint's tensors, or raises Misfit."""
         match = find_tensors(tensors, self.network, self._classifiers)
-        self._follow({f"network.{name}": value for name, value in match.state.items()}, "")
+        self.follow({f"network.{name}": value for name, value in match.state.items()}, "")
         self.network.load_state_dict(match.state, strict=False)  # a batch norm's counter may be absent
         return match
 
@@ -80,7 +80,7 @@ class Headless(nn.Module):
         ):
             network.norm, network.fc_norm = network.fc_norm, network.norm
 
-    def _follow(self, state: Mapping[str, Tensor], prefix: str) -> None:
+    def follow(self, state: Mapping[str, Tensor], prefix: str) -> None:
         """Pools as the network did whose state this is."""
         if f"{prefix}pooling" in state:
             self.keep_pool(POOLS[int(state[f"{prefix}pooling"])])
@@ -89,7 +89,7 @@ class Headless(nn.Module):
             self.place_last_norm(after)
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any, **named: Any) -> None:
-        self._follow(state_dict, prefix)
+        self.follow(state_dict, prefix)
         super()._load_from_state_dict(state_dict, prefix, *others, **named)
 
 

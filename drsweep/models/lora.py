@@ -1,10 +1,12 @@
 """Low-rank adaptation (LoRA), by peft."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+_DOWN, _UP, _BASE = ".lora_A.default.weight", ".lora_B.default.weight", ".base_layer."
 
 
 def add_adapters(network: nn.Module, rank: int, among: set[nn.Parameter], run: Callable[[], object]) -> None:
@@ -34,3 +36,19 @@ def add_adapters(network: nn.Module, rank: int, among: set[nn.Parameter], run: C
     # A pattern, as peft would match a list of names by their endings.
     targets = "|".join(name.replace(".", r"\.") for name, layer in network.named_modules() if layer in called)
     inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=rank, target_modules=targets), network)
+
+
+def with_adapters_of(own: Mapping[str, Tensor], weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return weights that compute the same function in a network whose state is `own`.
+
+    An adapter that it lacks, or has in another rank, is merged into its layer. Its other adapters stay as
+    they were built, when they add nothing.
+    """
+    fitted = dict(weights)
+    for layer in (name.removesuffix(_DOWN) for name in weights if name.endswith(_DOWN)):
+        if layer + _DOWN not in own or own[layer + _DOWN].shape != weights[layer + _DOWN].shape:
+            down, up, base = fitted.pop(layer + _DOWN), fitted.pop(layer + _UP), f"{layer}{_BASE}weight"
+            fitted[base] = fitted[base] + (up.flatten(1) @ down.flatten(1)).reshape(fitted[base].shape)
+    names = {name.replace(_BASE, "."): name for name in own}
+    new = {name: value for name, value in own.items() if name.endswith((_DOWN, _UP))}
+    return new | {names.get(name.replace(_BASE, "."), name): value for name, value in fitted.items()}

@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from drsweep.digest import digest
 from drsweep.models.base import Classifier, Examples, Task
 from drsweep.models.cost import counting_multiply_adds
+from drsweep.models.libraries import Headless
+from drsweep.models.lora import with_adapters_of
 from drsweep.training.augment import Augment, oriented
 from drsweep.training.batches import (
     Feed,
@@ -145,8 +147,12 @@ class Network:
 
 
 def _start_from(network: nn.Module, weights: dict[str, Tensor], outputs: int) -> None:
-    """Every weight must fit, but for an output layer that had another number of classes."""
+    """Every weight must fit, but for an output layer that had another number of classes, and for adapters."""
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, Headless):
+            layer.follow(weights, f"{name}.")
     own = network.state_dict()
+    weights = with_adapters_of(own, weights)
     weights = {name: value for name, value in weights.items() if name in own or not name.endswith(BIASES)}
     weights = {name: value for name, value in own.items() if name.endswith(BIASES)} | weights
     if odd := own.keys() ^ weights.keys():

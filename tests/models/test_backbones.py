@@ -10,6 +10,7 @@ from drsweep.errors import InputError
 from drsweep.models import Model, Task
 from drsweep.models.cut import cut
 from drsweep.models.depth import layer_depths
+from drsweep.training.network import _start_from
 
 PHOTOS = torch.rand(3, 3, 64, 64, generator=torch.Generator().manual_seed(0))
 
@@ -116,6 +117,30 @@ def test_lora_with_unfreeze_adapts_the_last_blocks_alone():
     assert sum(map(torch.numel, adapters)) == 2 * ((64 + 192) + (64 + 64) + (64 + 192) + (192 + 64))
     front, rest = cut(network)
     assert torch.equal(rest.eval()(front(PHOTOS)), network.eval()(PHOTOS))
+
+
+@pytest.mark.parametrize("backbone", ["test_vit", "test_resnet"])
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [({}, {"lora": 2}), ({"lora": 2}, {"frozen": True}), ({"lora": 2}, {"lora": 3, "unfreeze": 1})],
+)
+def test_init_from_starts_as_the_earlier_network_whichever_has_adapters(backbone, earlier, later):
+    source, network = built(backbone, **earlier), built(backbone, **later)
+    with torch.no_grad():
+        for weight in source.parameters():
+            weight += 0.05 * torch.randn_like(weight)
+    _start_from(network, source.state_dict(), 5)
+    torch.testing.assert_close(network.eval()(PHOTOS), source.eval()(PHOTOS), atol=1e-4, rtol=1e-4)
+
+
+def test_init_from_pools_as_the_earlier_runs_weights_file_did():
+    source, network = built("test_vit"), built("test_vit", unfreeze=1)
+    source.backbone.keep_pool("mean")
+    source.backbone.place_last_norm(after_pooling=True)
+    _start_from(network, source.state_dict(), 5)
+    assert torch.equal(network.eval()(PHOTOS), source.eval()(PHOTOS))
+    front, rest = cut(network)
+    assert torch.equal(rest.eval()(front(PHOTOS)), source(PHOTOS))
 
 
 def test_drop_path_rises_to_its_rate_and_is_refused_where_it_would_do_nothing():
