@@ -55,7 +55,8 @@ class Manifest(Record, ExportedRun):
             rate, _, percent = point.partition("_")
             return (
                 f"A photo is referred if its referral score, the probability of {grades} before the "
-                f"temperature, is at least {threshold:.4g}. That gave {percent}% {rate} on validation."
+                f"temperature, is at least {threshold:.4g}. "
+                f"That gave {percent}% {rate} or more on validation."
             )
         return f"A photo is referred if its grade is {grades}."
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from drsweep.results.leaderboard.weaknesses import rarely_predicted
 from drsweep.results.stats.answers import AnswerSource, StoredAnswers, TrialAnswers, joined
 from drsweep.results.stats.bootstrap import ALPHA, Bootstrap, Estimate, contrast
 from drsweep.results.stats.noise import Floor, Sample, table_floor, typical_seed_variance
+from drsweep.results.stats.rates import at_least_wilsons, patients_counted
 from drsweep.results.stats.verdicts import Remedy, Verdict, equivalence_p, holm, remedy, verdict
 from drsweep.store import Damaged, MissingKey
 from drsweep.store.predictions import Predictions
@@ -63,6 +64,7 @@ class _Resampled:
     bootstrap: Bootstrap
     samples: dict[str, Sample]
     profile: Profile
+    patients_counted: dict[str, int] = field(default_factory=dict)
 
 
 class BootstrapComparer:
@@ -125,6 +127,8 @@ class BootstrapComparer:
         """Return the trial's score, with an interval that ends where the metric's range does."""
         if (estimate := self.contrast({entry: 1}, floor).estimate) is None:
             return None
+        if read := self._resampled(entry):
+            estimate = at_least_wilsons(estimate, read.patients_counted[self.metric])
         lowest, highest = (
             -1.0 if self.metric in ("qwk", "mcc") else 0.0,
             1.0 + self.metric.startswith("brier"),
@@ -216,6 +220,7 @@ class BootstrapComparer:
         read = self._read[entry] = read or self._describe(entry, answers)
         for metric in {self.metric, *(metrics or self._metrics)} - read.samples.keys():
             read.samples[metric] = self._sample_on(read.bootstrap, entry, answers, metric)
+            read.patients_counted[metric] = patients_counted(metric, answers.by_seed[0], entry.hub.classes)
         return read
 
     def _is_pooled(self, entry: Entry, answers: TrialAnswers) -> bool:
