@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from drsweep.classes import DR_GRADES
 from drsweep.config.parse import parse
 from drsweep.models import Model, Task
+from drsweep.models.base import Examples
 from drsweep.options import Json
 from drsweep.training.batches import as_input
 from drsweep.training.config import RunConfig
@@ -108,9 +109,13 @@ def _train(config: RunConfig, device: torch.device) -> float:
 
 def _error_against_cpu(config: RunConfig, device: torch.device) -> float:
     """Return the largest error against the CPU. Raises RuntimeError if rounding cannot explain it."""
-    runtime, photos = Runtime(config, device), torch.from_numpy(_random_photos(8).images)
+    runtime, few = Runtime(config, device), _random_photos(8)
+    photos, rows = torch.from_numpy(few.images), np.arange(len(few.labels))
+    # An SVM that is not solved outputs zeros, which leaves nothing to compare.
+    examples = Examples(few.images, rows, few.labels, np.ones(len(rows)))
+    task = Task(len(DR_GRADES), config.image_size, examples=examples)
     with seeded([0], device):
-        plain = config.model.build(Task(len(DR_GRADES), config.image_size)).eval()  # without dropout
+        plain = config.model.build(task).eval()  # without dropout
     placed = copy.deepcopy(plain)
     runtime.place(placed)
     with runtime.autocast():

@@ -124,6 +124,10 @@ def test_doctor_trains_and_resumes_a_family_and_notices_the_pooling_bug(monkeypa
     assert all("Its gradients of" in each.problem for each in exercise.exercise(CPU, ["cct"]))
 
 
+def test_doctor_passes_a_model_that_is_solved_as_it_is_built():
+    assert [each.problem for each in exercise.exercise(CPU, ["svm"])] == [None]
+
+
 def test_every_family_has_a_small_config_that_fetches_nothing():
     configs = [exercise._configs(name, CPU)[0] for name in exercise.families()]
     assert len(configs) >= 9
