@@ -72,7 +72,10 @@ def test_a_detached_ddp_job_outlives_a_killed_worker_and_stops_on_request(cluste
     train_workers()[-1].kill()
     wait_for(lambda: b"going on from the checkpoint" in store.read(stored("log.txt")[-1]))
     assert "running" in laptop("status").stdout
-    assert sorted(path.parent.name for path in cluster.folder.glob("cache-*/hubs")) == ["cache-1", "cache-2"]
+    assert sorted(path.parent.name for path in cluster.folder.glob("cache-*/entries")) == [
+        "cache-1",
+        "cache-2",
+    ]
 
     assert "has stopped" in laptop("stop", "study").stdout
     wait_for(lambda: not train_workers())
@@ -104,7 +107,7 @@ def test_prepare_and_evaluate_run_as_jobs(laptop, tmp_path):
     scored = laptop("evaluate", "scored", "--on", other)
     assert ("Submitted" in scored.stderr, scored.returncode) == (True, 0), scored.stderr
     (evaluation,) = evaluations_of(find_revision(store := open_store(os.environ["DRSWEEP_STORE"]), "scored"))
-    assert (evaluation.photos, len(evaluation.scores), store.entries("jobs")) == (40, 1, [])
+    assert (evaluation.photos, len(evaluation.scores), store.children("jobs")) == (40, 1, ["files"])
 
 
 def test_doctor_looks_at_each_node_though_they_share_a_name(laptop):

@@ -72,7 +72,7 @@ def run_node(
 
 
 def _wait_for_nodes(address: str, count: int) -> None:
-    from ray._raylet import GcsClient
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
     from ray.exceptions import RayError
 
     deadline, joined = time.monotonic() + _SECONDS_TO_JOIN, 0
