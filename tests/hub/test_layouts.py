@@ -138,6 +138,14 @@ def test_deepdrid(tmp_path):
         assert found == [(3, "left", "table/9"), (1, "right", "table/9")]
 
 
+def test_a_binary_label_beside_a_column_of_grades_is_asked_about(tmp_path):
+    graded(tmp_path / "labels.csv", "image_id,label,DR_ICDR", tmp_path / "photos", row="{},1,{}")
+    with pytest.raises(InputError, match=r'both "label", with two values, and "DR_ICDR"'):
+        listed(tmp_path, TABLE)
+    named = TABLE.replace("}", ", columns: [{photo: image_id, grade: DR_ICDR}]}")
+    assert listed(tmp_path, named)[3].label == 3
+
+
 def test_brset_with_attributes(tmp_path):
     header = "image_id,patient_id,camera,patient_age,patient_sex,exam_eye,DR_ICDR,quality"
     graded(

@@ -128,6 +128,8 @@ class TableSource(Dataset):
             if not table.lines:
                 raise
         positions = table.positions(layout)
+        if layout.get("grade") == _GRADE:
+            _check_no_finer_grade(table, positions["grade"])
         headings = list(map(heading, table.header))
         for role, names in (("split", _SPLIT), ("eye", _EYE)):
             if positions.get(role) is None:
@@ -247,6 +249,21 @@ def _eye_in_row(row: LabelRow, headings: dict[str, str]) -> Side | None:
     return eye_in_name(cell) or (
         _BRSET_EYES.get(plain(cell)) if heading(headings["eye"]) == "exameye" else None
     )
+
+
+def _check_no_finer_grade(table: LabelTable, chosen: int | None) -> None:
+    """Refuse a yes-or-no column such as `label` where another one holds DR grades."""
+
+    def values(place: int) -> int:
+        return len(set(table.column(place)) - {""})
+
+    for place, title in enumerate(table.header):
+        is_grade = heading(title) in map(heading, _RARER_GRADE)
+        if chosen is not None and is_grade and values(chosen) <= 2 < values(place):
+            raise InputError(
+                f'{table.file}: both "{table.header[chosen]}", with two values, and "{title}" could be the '
+                "grade column. Name one with the source's `columns` in a hub file."
+            )
 
 
 def _with_one_hot_grades(table: LabelTable, positions: dict[str, int | None]) -> LabelTable:

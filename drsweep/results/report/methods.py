@@ -7,7 +7,7 @@ from drsweep import __version__
 from drsweep.dotted import flatten
 from drsweep.options import Json
 from drsweep.results.leaderboard.board import Leaderboard, ladder_steps
-from drsweep.results.leaderboard.entries import Entry
+from drsweep.results.leaderboard.entries import Entry, SweepResults
 from drsweep.results.report import photo_methods
 from drsweep.results.report.flow import PhotoFlow
 from drsweep.results.stats.bootstrap import RESAMPLES
@@ -17,7 +17,9 @@ from drsweep.results.tables.names import TrialNames, settings
 from drsweep.results.tables.summary import is_whole, limit_reached
 from drsweep.results.tables.winner import Winner
 from drsweep.results.tables.wording import metric_name, referable_text
+from drsweep.search.optuna_search import Optuna
 from drsweep.store.hubs import HubRecord
+from drsweep.store.sweeps import Trial
 from drsweep.text import counted, one_line, with_and
 
 _USUAL_NAMES = {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD", "cross_entropy": "cross-entropy"}
@@ -81,10 +83,26 @@ def _what_was_tried(board: Leaderboard) -> Iterator[str]:
         f"{kind} tried {counted(len(tried), 'configuration')}{f' ({unscored})' * bool(unscored)}"
         f"{f', which differed in {with_and(axes)}' * bool(axes)}."
     )
+    if sweep.state and sweep.revision.record.strategy == "optuna":
+        yield _sampler_and_pruner(sweep, tried)
     if remembered := sum(len(trial.drawn.get("memory", ())) for trial in tried):
         yield f"It also learned from {counted(remembered, 'trial')} of earlier sweeps."
     if sweep.state and not is_whole(sweep):
         yield "It was cut short by its budget." if limit_reached(sweep) else "It has not come to its end."
+
+
+def _sampler_and_pruner(sweep: SweepResults, tried: list[Trial]) -> str:
+    search = (sweep.state.file.get("search") if sweep.state else None) or {}
+    sampler, pruner = (flatten(search).get(key) for key in ("sampler", "pruner"))
+    if any(trial.drsweep == "0.1.0" for trial in tried):
+        sampler = "tpe"
+    sampler = str(sampler or Optuna.sampler.name).lower()
+    if sampler == "rank_gp" and len(sweep.revision.record.objectives) > 1:
+        sampler = "tpe"
+    pruning = f", and its pruner was {pruner or Optuna.pruner.name}" * any(
+        t.status == "pruned" for t in tried
+    )
+    return one_line(f"Its sampler was {sampler}{pruning}.")
 
 
 def _selection(board: Leaderboard, winner: Winner) -> Iterator[str]:
