@@ -16,7 +16,8 @@ settings.register_profile("drsweep", derandomize=True, deadline=None, database=N
 settings.load_profile("drsweep")
 
 # Commands would pick these up, and the tests would then use the developer's own store or cluster.
-REAL_DATA = os.environ.pop("DRSWEEP_DATA", None)
+# The datasets keep another name, under which the test processes inherit them.
+REAL_DATA = os.environ.setdefault("DRSWEEP_TEST_DATA", os.environ.pop("DRSWEEP_DATA", ""))
 for name in list(os.environ):
     if name.startswith("AWS_") or name in ("DRSWEEP_STORE", "DRSWEEP_ADDRESS", "RAY_ADDRESS"):
         del os.environ[name]
