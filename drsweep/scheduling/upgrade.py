@@ -3,7 +3,6 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -15,7 +14,7 @@ from drsweep.store.keys import run_key
 from drsweep.store.plugins import find_plugin, stored_plugin_digests
 from drsweep.store.runs import RunRecord
 from drsweep.store.sweeps import Revision, Trial
-from drsweep.text import counted
+from drsweep.text import counted, listed
 
 _FAULTY = "0.1.0"
 _REGRESSION = "their thresholds were fitted on the photos that then scored them"
@@ -63,7 +62,7 @@ class RunUpgrade:
             touched[_PRUNING][trial.number].append(trial.runs[0])
         return [
             f"Version {_FAULTY} trained {counted(len(ids), 'run')} of {revision} that cannot be reused, as "
-            f"{reason}: {'trial' if len(runs) == 1 else 'trials'} {_listed(runs)} (runs {_listed(ids)}). "
+            f"{reason}: {_trials(list(runs))} (runs {listed(ids, _MOST_LISTED)}). "
             f"They are trained again, and the tables of {revision} stay as they are."
             for reason, runs in touched.items()
             for ids in [[run for each in runs.values() for run in each]]
@@ -117,7 +116,7 @@ def _guessed_normalisation(revision: Revision, trials: list[Trial]) -> list[str]
     ]
     sentence = (
         f"Version {_FAULTY} gave the weights files of {revision} the normalisation and pooling of the "
-        f"backbone's name: {'trial' if len(numbers) == 1 else 'trials'} {_listed(numbers)}. Their runs are "
+        f"backbone's name: {_trials(list(numbers))}. Their runs are "
         f"reused only where mean, std and pool now say the same. The tables of {revision} stay as they are."
     )
     return [sentence] if numbers else []
@@ -141,7 +140,5 @@ def _sound_rungs(config: Config) -> tuple[int, int]:
     return first, first * 3
 
 
-def _listed(items: Iterable[object]) -> str:
-    names = list(map(str, items))
-    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(names[:_MOST_LISTED]) + more
+def _trials(numbers: list[int]) -> str:
+    return f"{'trial' if len(numbers) == 1 else 'trials'} {listed(numbers, _MOST_LISTED)}"

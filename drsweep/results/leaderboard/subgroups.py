@@ -1,6 +1,7 @@
 """Which subgroup each photo is in, for `--by`."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -57,9 +58,14 @@ class Grouping:
         return self._groups[id(ledger)]
 
     def _names_of(self, cells: Mapping[str, str]) -> dict[str, str]:
-        values = set(cells.values()) - {""}
-        numbers = {value: number for value in values if math.isfinite(number := _number(value))}
-        names = {value: value for value in values} | {"": UNKNOWN}
+        """Name each cell's subgroup. Spellings that differ in letter case alone take the commonest."""
+        from drsweep.hub.sources.label_file import NO_VALUE
+
+        counts = Counter(cells.values())
+        usual = {cell.casefold(): cell for cell in sorted(counts, key=lambda cell: (counts[cell], cell))}
+        usual |= dict.fromkeys({"", UNKNOWN, *NO_VALUE} - {"none"}, UNKNOWN)  # `none` can be an answer
+        names = {cell: usual[cell.casefold()] for cell in counts} | {"": UNKNOWN}
+        numbers = {cell: n for cell in counts if names[cell] != UNKNOWN and math.isfinite(n := _number(cell))}
         if len(numbers) > _MAX_NUMBERS:
             names |= _quartiles(numbers, [numbers[cell] for cell in cells.values() if cell in numbers])
         if (count := len(set(names.values())) - 1) > MAX_SUBGROUPS:
