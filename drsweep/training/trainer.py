@@ -279,7 +279,7 @@ class Trainer:
         if self._average:
             self._average.update()
         so_far.steps += 1
-        announce(f"epoch {len(self.history) + 1}, steps", so_far.steps, self._sampler.steps_per_epoch)
+        announce(f"in epoch {len(self.history) + 1}", so_far.steps, self._sampler.steps_per_epoch)
         return loss
 
     def _lr_factor(self, step: int, epochs: int, history: list[Epoch]) -> float:
