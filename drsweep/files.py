@@ -1,5 +1,6 @@
-"""Paths as users type them, and writing a file so that nobody sees half of it."""
+"""Paths as users type them, checksums, and writing a file so that nobody sees half of it."""
 
+import hashlib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,12 @@ def expanded(path: str | PathLike[str]) -> Path:
         return Path(path).expanduser()
     except RuntimeError:
         return Path(path)
+
+
+def file_checksum(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 UNFINISHED = ".unfinished-"

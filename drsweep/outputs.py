@@ -5,7 +5,6 @@ mark, so the content's SHA-256 is kept outside it, in two ways. A receipt in the
 holds for a copy of the file. An extended attribute also holds for another user, or without a writable home.
 """
 
-import hashlib
 import os
 import shutil
 import sys
@@ -16,7 +15,7 @@ from typing import BinaryIO
 
 from drsweep.digest import digest
 from drsweep.errors import InputError
-from drsweep.files import expanded, replacing
+from drsweep.files import expanded, file_checksum, replacing
 
 _ATTRIBUTE = "user.drsweep.written"
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
@@ -134,8 +133,7 @@ def _content_digest(path: Path) -> str | None:
         return digest({str(f.relative_to(path)): _content_digest(f) for f in files}) if files else None
     if not path.is_file() or not os.access(path, os.R_OK):
         return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_checksum(path)
 
 
 def _files_in(folder: Path) -> list[Path] | None:

@@ -90,7 +90,7 @@ def sizes_by_kind(listing: StoreListing) -> dict[str, int]:
 
 def _describe(revision: Revision, is_active: bool, listing: StoreListing) -> dict[str, str]:
     board = rank_trials([revision])
-    state, trials, objective = board.sweeps[0].state, revision.trials(), board.metric
+    state, trials, objective = board.sweeps[0].state, board.sweeps[0].trials, board.metric
     phase: str = state.phase if state else "unknown" if trials else "not started"
     if phase == "running" and not is_active:
         phase = "interrupted"

@@ -14,7 +14,7 @@ from torch import Tensor
 from drsweep.cache import Content, cached_file, entry_path
 from drsweep.digest import digest
 from drsweep.errors import InputError
-from drsweep.files import expanded
+from drsweep.files import expanded, file_checksum
 from drsweep.models.base import Model, Pretrained
 from drsweep.models.conversion import convert
 from drsweep.models.libraries import Headless
@@ -117,7 +117,7 @@ def _converted(source: Pretrained, file: Path | None) -> tuple[dict[str, Tensor]
 
 def _origin_key(source: Pretrained, file: Path | None) -> str:
     try:
-        content = [_checksum(each) for each in (file, *configs_beside(file))] if file else source.file
+        content = [file_checksum(each) for each in (file, *configs_beside(file))] if file else source.file
     except OSError as error:
         raise InputError(f"model.weights: {error.filename} cannot be read: {error.strerror}.") from None
     # Version 0.1.0 had a bare checksum here. Its records hold a guessed normalisation, and are not found.
@@ -126,11 +126,6 @@ def _origin_key(source: Pretrained, file: Path | None) -> str:
 
 def _digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _checksum(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def _fetch_weights(reference: str) -> tuple[Path, list[Path]]:

@@ -47,7 +47,7 @@ def build_leaderboard(
 def measure_alone(entry: Entry, options: BoardOptions, predict_tta: PredictTta) -> Leaderboard:
     """Return a board whose one row is this trial, on both splits and on other datasets."""
     entry.rank = 1
-    sweep = SweepResults(entry.revision, None, {entry.trial.number: entry})
+    sweep = SweepResults(entry.revision, None, {entry.trial.number: entry}, [entry.trial])
     table = Table("ranking", "", [Row(entry)], entry)
     objectives = entry.revision.record.objectives
     return _measured(

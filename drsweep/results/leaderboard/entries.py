@@ -107,6 +107,8 @@ class SweepResults:
     state: SweepState | None
     entries: dict[int, Entry]
     """By trial number."""
+    trials: list[Trial]
+    """All that are stored, also repeats of trials that are no longer finalists."""
 
     @property
     def studies(self) -> Sequence[Study]:
@@ -130,13 +132,14 @@ def read_sweep(revision: Revision) -> SweepResults:
     state = revision.state()
     studies = state.studies if state else ()
     finalists = {row.trial for study in studies if study.kind == "confirmation" for row in study.rows}
-    trials = [trial for trial in revision.trials() if trial.confirms is None or trial.number in finalists]
+    stored = revision.trials()
+    trials = [trial for trial in stored if trial.confirms is None or trial.number in finalists]
     confirming = any(trial.confirms is not None for trial in trials)
     entries = {
         trial.number: Entry(revision, trial, superseded=confirming and trial.confirms is None)
         for trial in trials
     }
-    return SweepResults(revision, state, entries)
+    return SweepResults(revision, state, entries, stored)
 
 
 @_collector_paused()
