@@ -17,12 +17,20 @@ _FEWEST_ROWS = 512  # below this, reordering the weights costs what is gained
 
 class ConvolvedLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        rows = input.shape[:-1].numel()
-        if rows < _FEWEST_ROWS or rows % _BATCH:
-            return super().forward(input)
-        map_NCHW = input.reshape(_BATCH, -1, 1, self.in_features).permute(0, 3, 1, 2)
-        result_NCHW = functional.conv2d(map_NCHW, self.weight[:, :, None, None], self.bias)
-        return result_NCHW.permute(0, 2, 3, 1).reshape(*input.shape[:-1], self.out_features)
+        return _convolved(input, self.weight, self.bias)
+
+
+def fastest_linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return (_convolved if convolutions_are_faster() else functional.linear)(input, weight, bias)
+
+
+def _convolved(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    rows = input.shape[:-1].numel()
+    if rows < _FEWEST_ROWS or rows % _BATCH:
+        return functional.linear(input, weight, bias)
+    map_NCHW = input.reshape(_BATCH, -1, 1, input.shape[-1]).permute(0, 3, 1, 2)
+    result_NCHW = functional.conv2d(map_NCHW, weight[:, :, None, None], bias)
+    return result_NCHW.permute(0, 2, 3, 1).reshape(*input.shape[:-1], len(weight))
 
 
 def convolve_dense_layers(network: nn.Module) -> None:

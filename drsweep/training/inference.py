@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from drsweep.heartbeat import beat
 from drsweep.models import Classifier, Task
+from drsweep.models.cct import CCT
 from drsweep.training.batches import as_input, to_device
 from drsweep.training.config import RunConfig
 from drsweep.training.dense import (
@@ -19,6 +20,7 @@ from drsweep.training.dense import (
     subsample_before_pointwise_convolutions,
 )
 from drsweep.training.devices import default_device
+from drsweep.training.folded_attention import fold_attention
 from drsweep.training.grading import Answers, Thresholds, answers_from
 from drsweep.training.losses import logits_of, output_width
 from drsweep.training.precision import (
@@ -28,6 +30,7 @@ from drsweep.training.precision import (
     processor_has_bfloat16,
 )
 from drsweep.training.seeding import seeded
+from drsweep.training.winograd import use_winograd
 
 BIASES = "loss_offsets"
 _PHOTOS_AT_ONCE = 32
@@ -46,6 +49,7 @@ class Runtime:
     ) -> None:
         self.device, self.share, self.dtype = device, share, compute_dtype(config, device)
         self._side, self._cpu_bfloat16 = config.image_size, cpu_bfloat16 and config.precision == "mixed"
+        self._is_cct = isinstance(config.model, CCT)
         torch.backends.cudnn.allow_tf32 = config.precision == "mixed"  # on by default, even for float32
 
     @property
@@ -61,8 +65,12 @@ class Runtime:
         if self._cpu_bfloat16 and processor_has_bfloat16() and gains_from_bfloat16(network, self._side):
             self.dtype = torch.bfloat16
             keep_head_in_float32(network)
-        elif convolutions_are_faster():
+            return
+        if convolutions_are_faster():
             convolve_dense_layers(network)
+        elif self._is_cct:  # its matrix products go to MKL, and larger networks have not been timed
+            use_winograd(network)
+        fold_attention(network)
 
     def autocast(self) -> torch.autocast:
         mixed = self.dtype != torch.float32
