@@ -1,74 +1,84 @@
-"""A grid of CCT runs from the command to the leaderboard, against a bare loop and two Ray scripts.
+"""A grid of CCT runs from the command to the leaderboard, against an expert's Ray script and a bare loop.
 
-    python -m benchmarks.grid [--runs 24] [--epochs 30] [--repeats 3] [--against bare_loop ...]
+    python -m benchmarks.grid [--runs 24] [--epochs 30] [--repeats 1]
 
-All train the same model on the same phantom photos, which are prepared beforehand. The ways take turns.
+All train the same model on the same phantom photos, which are prepared beforehand. The ways take turns, each
+in a process of its own.
 """
 
 import json
 import os
 import shutil
-import sys
 import tempfile
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
-from typing import Annotated
+from typing import Any
 
 import numpy as np
 import typer
 
-from benchmarks.grid_baselines import BATCH_SIZE, IMAGE_SIZE, WAYS, learning_rates
-from benchmarks.timing import ratio, seconds_of_module
-from drsweep.hub.load import load_hub
-from drsweep.store import open_store
-from drsweep.store.hubs import read_hub
+from benchmarks import expert
+from benchmarks.timing import ratio, seconds_of_call, seconds_of_module
+
+CORES = 2
+BASE = {"image_size": 16, "batch_size": 256, "loss": "cross_entropy", "optimizer": "adam"}
 
 
-def prepare(folder: Path, runs: int, epochs: int) -> None:
-    seconds_of_module("drsweep", "prepare", "phantom", "--store", folder / "hub")
-    store = open_store(str(folder / "hub"))
-    splits = load_hub(store, read_hub(store, store.children("hubs")[0]), IMAGE_SIZE)
-    arrays = {
-        f"{name}_{part}": getattr(rows, part)
-        for name, rows in splits.items()
-        for part in ("images", "labels")
-    }
-    np.savez(folder / "photos.npz", **arrays)
-    sweep = {
-        "hub": "phantom",
-        "base": {"image_size": IMAGE_SIZE, "epochs": epochs, "batch_size": BATCH_SIZE},
-        "search": {"strategy": "grid", "axes": {"optimizer.lr": learning_rates(runs)}},
-    }
-    (folder / "grid.yaml").write_text(json.dumps(sweep))
+def expert_script(photos: str, base: dict[str, Any], rates: list[float]) -> None:
+    expert.search(photos, base, {"optimizer.lr": {"grid_search": rates}})
 
 
-def main(
-    runs: int = 24,
-    epochs: int = 30,
-    repeats: int = 3,
-    against: Annotated[list[str] | None, typer.Option(help="By default all the ways.")] = None,
-) -> None:
-    times: dict[str, list[float]] = {way: [] for way in ("drsweep", *(against or WAYS))}
+def bare_loop(photos: str, base: dict[str, Any], rates: list[float]) -> None:
+    """The limit: drsweep's own loop, one process a core, data in memory, no Ray, nothing saved."""
+    with get_context("spawn").Pool(CORES) as pool:
+        pool.map(partial(_train_bare, photos, base), rates, chunksize=1)
+
+
+def _train_bare(photos: str, base: dict[str, Any], lr: float) -> None:
+    import torch
+
+    from drsweep.classes import DR_GRADES
+    from drsweep.training.config import RunConfig
+    from drsweep.training.optimizers import Adam
+    from drsweep.training.trainer import Data, Photos, Trainer
+
+    torch.set_num_threads(1)
+    arrays, size = np.load(photos), base["image_size"]
+    train, val = (
+        Photos(arrays[f"{split}_{size}"], labels, np.arange(len(labels)).astype(str))
+        for split in ("train", "val")
+        for labels in [arrays[f"{split}_labels"]]
+    )
+    config = RunConfig(size, base["epochs"], base["batch_size"], optimizer=Adam(lr=lr))
+    trainer = Trainer(config, Data(train, val, val, DR_GRADES), 0, "qwk", torch.device("cpu"))
+    while not trainer.finished:
+        trainer.run_epoch()
+
+
+def main(runs: int = 24, epochs: int = 30, repeats: int = 1) -> None:
+    base, rates = BASE | {"epochs": epochs}, [float(f"{rate:.3g}") for rate in np.geomspace(2e-4, 3e-3, runs)]
+    ours, experts, bare = [], [], []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         os.environ["DRSWEEP_CACHE"] = str(folder / "cache")
-        prepare(folder, runs, epochs)
+        seconds_of_module("drsweep", "prepare", "phantom", "--store", folder / "hub", "--address", "inline")
+        expert.save_photos(folder / "hub", [16], photos := folder / "photos.npz")
+        sweep = {
+            "hub": "phantom",
+            "base": base,
+            "search": {"strategy": "grid", "axes": {"optimizer.lr": rates}},
+        }
+        (folder / "grid.yaml").write_text(json.dumps(sweep))
         for repeat in range(repeats):
             store = shutil.copytree(folder / "hub", folder / f"store-{repeat}")
-            for way, taken in times.items():
-                launch = ("drsweep", "launch", folder / "grid.yaml", "--store", store)
-                other = ("benchmarks.grid_baselines", way, folder / "photos.npz", runs, epochs)
-                taken.append(seconds_of_module(*(launch if way == "drsweep" else other)))
-                print(f"{way}: {taken[-1]:.1f} s", file=sys.stderr, flush=True)
-    ours = times.pop("drsweep")
+            ours.append(seconds_of_module("drsweep", "launch", folder / "grid.yaml", "--store", store))
+            experts.append(seconds_of_call("benchmarks.grid", "expert_script", str(photos), base, rates))
+            bare.append(seconds_of_call("benchmarks.grid", "bare_loop", str(photos), base, rates))
     print(f"{runs} runs of {epochs} epochs take drsweep {median(ours):.0f} s")
-    for way, theirs in times.items():
-        verdict = (
-            f"takes {ratio(ours, theirs)} its time"
-            if way == "bare_loop"
-            else f"is {ratio(theirs, ours)} as fast"
-        )
-        print(f"{way}: {median(theirs):.0f} s. drsweep {verdict}")
+    print(f"The expert's script: {median(experts):.0f} s. drsweep is {ratio(experts, ours)} as fast")
+    print(f"The bare loop: {median(bare):.0f} s. drsweep takes {ratio(ours, bare)} its time")
 
 
 if __name__ == "__main__":

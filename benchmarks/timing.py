@@ -11,7 +11,8 @@ from timeit import timeit
 def ratio(times: Sequence[float], others: Sequence[float]) -> str:
     """Turn by turn, so that a drift in the machine's speed touches both sides."""
     ratios = [own / other for own, other in zip(times, others, strict=True)]
-    return f"{median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
+    return f"{median(ratios):.2f}×{spread}"
 
 
 def speedup(ours: Callable[[], object], baseline: Callable[[], object], repeats: int = 5) -> str:
@@ -23,8 +24,17 @@ def speedup(ours: Callable[[], object], baseline: Callable[[], object], repeats:
 
 def seconds_of_module(*arguments: object) -> float:
     """Of `python -m`, from the start of the process to its end."""
+    return _seconds_of_python("-m", *arguments)
+
+
+def seconds_of_call(module: str, function: str, *arguments: object) -> float:
+    """Of a new process that calls the function with these literals, from its start to its end."""
+    return _seconds_of_python("-c", f"from {module} import {function}; {function}(*{arguments!r})")
+
+
+def _seconds_of_python(*arguments: object) -> float:
     started = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", *map(str, arguments)], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr[-3000:])
     return time.perf_counter() - started
