@@ -55,15 +55,16 @@ def output_file(path: Path, force: bool = False) -> Iterator[BinaryIO]:
         keep_receipt(_target(path))
 
 
-def check_output_folder(folder: Path, force: bool = False) -> None:
-    """Raise InputError if `write_folder` would."""
+def check_output_folder(folder: Path, force: bool = False, advice: str | None = None) -> None:
+    """Raise InputError if `write_folder` would. `advice` is for a command that lacks the usual flags."""
     with writing_to(folder):
         target = _target(folder)
         _check_writable(folder, target)
         if not force and target.exists() and any(target.iterdir()) and not _has_receipt(target):
+            usual = "Choose another --output, or add --force to replace the files that have the same names."
             raise InputError(
                 f"{folder} is already there, and is not known to be an unchanged folder that drsweep wrote. "
-                "Choose another --output, or add --force to replace the files that have the same names."
+                f"{advice or usual}"
             )
 
 

@@ -1,5 +1,6 @@
 """The printer of `launch`."""
 
+import shlex
 import sys
 import traceback
 from bdb import BdbQuit
@@ -17,6 +18,7 @@ from drsweep.errors import DrsweepError
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.build import cut
 from drsweep.results.tables.terminal import print_leaderboard
+from drsweep.text import one_line
 
 _ROWS_SHOWN = 20
 
@@ -32,6 +34,13 @@ def launch(call: Callable[[], Leaderboard | Plan | None], flags: Flags) -> None:
         _print_plan(result)
     elif result:
         print_leaderboard(cut(result, _ROWS_SHOWN))
+        if result.exported:
+            folder = one_line(str(result.exported))
+            typer.echo(
+                f"\nWrote the winner to {folder}, whose README.md says how it scores. To grade photos:\n"
+                f"  drsweep predict {shlex.quote(folder)} PHOTOS",
+                err=True,
+            )
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from drsweep.backends.inline import InlineBackend
 from drsweep.commands.context import Context, Overrides, Place, assignments, context_of
 from drsweep.commands.dispatch import run_or_submit
 from drsweep.commands.dry_run import Plan, describe_launch
+from drsweep.commands.final_model import check_export, with_exported_winner
 from drsweep.commands.prepare import built, plan_hubs
 from drsweep.config.parse import OptionError
 from drsweep.config.shareable import packed_for_job
@@ -98,8 +99,9 @@ def launch(
         loaded = load_sweep(
             Request(os.fspath(sweep), assignments(set), named_hub, name, smoke, store=context.store.url)
         )
-        for text in loaded.inferred_hub_files:
+        for text in loaded.notes:
             progress.note(text)
+        check_export(loaded)
         if smoke:
             is_alone = loaded.file.resources.workers == 1 and not context.address
             smoke_store = open_store(f"{context.store.url.rstrip('/')}/smoke")
@@ -115,13 +117,15 @@ def launch(
         if launched is None:
             watch = f"drsweep show {loaded.name} --follow --store {context.store}"
             progress.note(f"The job goes on. Watch it with `{watch}`.")
+            if loaded.file.export:
+                progress.note("When it has ended, launch again without --detach to export the winner.")
             return None
-    board: Leaderboard = launched.board or build_leaderboard(
-        [find_revision(context.store, launched.revision)]
-    )
-    if launched.problem:
-        raise Unfinished(launched.problem, board)
-    return board
+        board: Leaderboard = launched.board or build_leaderboard(
+            [find_revision(context.store, launched.revision)]
+        )
+        if launched.problem:
+            raise Unfinished(launched.problem, board)
+        return with_exported_winner(board, loaded, context)
 
 
 def _launch(context: Context, sweep: Request | InstanceOf[Sweep]) -> _Launched:

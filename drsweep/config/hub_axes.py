@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from drsweep.config.changes import read_assignment
 from drsweep.config.hub_file import HubFile, in_short_form, merged, read_hub_file
 from drsweep.config.parse import fields_of, shown
 from drsweep.digest import digest
@@ -49,6 +50,8 @@ class HubChoices:
     """The keys of the hub file that the sweep varies."""
     store: Store | None
     image_size: int
+    folds: int | None
+    """How many to give a hub that has none."""
     smoke: bool
     _files: dict[str, HubFile] = field(default_factory=dict)
     _choices: dict[str, HubChoice] = field(default_factory=dict)
@@ -82,6 +85,8 @@ class HubChoices:
             raise InputError(f"expected a hub's name, path or fingerprint, got {shown(reference)}.")
         if reference not in self._files:
             file = read_hub_file(reference, self.folder, self.overrides, self.store, self.image_size)
+            if self.folds and not file.spec.folds:
+                file = self._in_folds(file, self.folds)
             for other in self._files.values():
                 is_same = (other.spec, other.record) == (file.spec, file.record)
                 if other.spec.name == file.spec.name and not is_same:
@@ -91,6 +96,18 @@ class HubChoices:
                     )
             self._files[reference] = file
         return self._files[reference]
+
+    def _in_folds(self, file: HubFile, folds: int) -> HubFile:
+        """Return the hub with folds in place of its validation split, under a name of its own."""
+        keys = {read_assignment(text)[0] for text in self.overrides}
+        if file.record or keys & {"split.train", "split.val"}:
+            cause = "a fingerprint names a hub as it was built" if file.record else "--set gives it shares"
+            raise InputError(
+                f"`folds: {folds}` cannot divide this hub, as {cause}. To keep its one validation split, "
+                "add --set folds=null --set 'seeds=[0, 1, 2]'."
+            )
+        name = _name_of_variation(file.spec.name, f"folds: {folds}")
+        return file.changed({"name": name, "split": {"folds": folds, "train": None, "val": None}})
 
     def _choose(self, file: HubFile, *blocks: Json) -> HubEntry:
         changed = file

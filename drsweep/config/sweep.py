@@ -116,12 +116,15 @@ class Sweep:
             hub_keys_of(self.strategy),
             open_store(typed.store) if typed.store else None,
             self._largest_image_size(),
+            self.file.folds,
             self.smoke,
         )
         with located("hub"):
             hub = self._choices.entry_for(self.file.hub)
+        side, stored = self.file.base.image_size, self._choices.at(hub).spec.size
+        side = self.file.native_size.side(side, stored) if self.file.native_size else side
         with located("base"):
-            base = self.resolve({"hub": hub, **resolved(self._base_with_objectives())})
+            base = self.resolve({"hub": hub, **resolved(self._base_with_objectives()), "image_size": side})
         examples = list(self._examples(hub))
         others = self._checked(base, examples)
         self.placed_examples = [(each.place, config) for each, config in zip(examples, others, strict=True)]
@@ -140,9 +143,13 @@ class Sweep:
         self.space = Space(base, self.file.seeds[: 1 if self.smoke else None], objectives, self.change)
 
     @property
-    def inferred_hub_files(self) -> list[str]:
-        """The text of the hub file of each folder that was named as a hub."""
-        return self._choices.inferred_files
+    def notes(self) -> list[str]:
+        """What was inferred: the hub file of each folder, and an `image_size` that follows the hub."""
+        notes, name = self._choices.inferred_files, self.hub_of(self.base)
+        if self.file.native_size and not self.smoke and self.hubs[name].size < self.file.base.image_size:
+            side = self.space.base["image_size"]
+            notes.append(f"image_size is {side}, as hub {name} has photos of {self.hubs[name].size} px.")
+        return notes
 
     def check_hub_steps(self) -> None:
         """Try the recipe steps that plug-ins supply. A submitted job gets plug-ins that have been tried."""

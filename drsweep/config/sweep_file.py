@@ -46,6 +46,30 @@ class Resources:
 
 
 @dataclass(frozen=True)
+class NativeSize:
+    """Lowers the base's `image_size` to the size of the hub's photos, as enlarging them adds no detail."""
+
+    at_least: int = option(4, "Smaller photos are still enlarged to this side.", ge=4, le=4096)
+    multiple_of: int = option(1, "Round the side down to a multiple of this, such as a patch.", ge=1, le=4096)
+
+    def side(self, wanted: int, stored: int) -> int:
+        if stored >= wanted:
+            return wanted
+        return min(wanted, max(self.at_least, stored - stored % self.multiple_of))
+
+
+@dataclass(frozen=True)
+class Export:
+    """The model that a finished launch writes, with the options of `drsweep export`."""
+
+    ensemble: bool = option(False, "All the winner's seeds and folds, as one model.")
+    tta: bool = option(False, "Average over each photo's flips and quarter turns.")
+    both_eyes: bool = option(False, "Blend each photo's probabilities with its patient's other photos'.")
+    operating_point: str | None = option(None, "`sensitivity=90` by default, `specificity=N` or `grade`.")
+    output: str | None = option(None, "The folder, from the working folder. By default NAME-model.")
+
+
+@dataclass(frozen=True)
 class SweepFile:
     name: str = required("By default the file's name.")
     hub: str = required("A bundled hub, a fingerprint, or a hub file or folder relative to this file.")
@@ -56,12 +80,17 @@ class SweepFile:
     seeds: tuple[int, ...] = option(
         (0,), "Each trial is trained once for each.", min_length=1, max_length=100
     )
+    folds: int | None = option(
+        None, "Cross-validate over all but the test photos of a hub that has no folds itself.", ge=2, le=20
+    )
     plugins: tuple[str, ...] = option(
         (), "Your own Python files or packages, which register models, losses and the like."
     )
     base: RunConfig = option(RunConfig(), "The config that the axes vary.")
+    native_size: NativeSize | None = option(None, "Train on smaller photos at their own size.")
     search: Strategy = option(Grid(), "How trials are chosen. Without it, the base alone is trained.")
     resources: Resources = option(Resources(), "What one run gets.")
+    export: Export | None = option(None, "End a launch by exporting the winner.")
 
     def __post_init__(self) -> None:
         if not PLAIN_NAME.fullmatch(self.name):

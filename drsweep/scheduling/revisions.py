@@ -96,7 +96,7 @@ def _candidates(stored: StoredSweep, earlier: list[Revision]) -> Iterator[Revisi
 
 def _without_budget(file: Json) -> Json:
     search = {**(file.get("search") or {}), "trials": None, "max_time": None, "confirm": None}
-    return {**file, "search": search, "resources": None}
+    return {**file, "search": search, "resources": None, "export": None}
 
 
 def _respelled(stored: StoredSweep, revision: Revision) -> list[Trial] | None:

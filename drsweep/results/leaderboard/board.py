@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from drsweep.classes import Classes
@@ -189,6 +190,8 @@ class Leaderboard:
     """The other datasets whose scores are left out under `--tta`, as they were scored without it."""
     comparers: dict[Split, BootstrapComparer] = field(default_factory=dict, compare=False)
     """For further contrasts between its trials, answered as in the tables."""
+    exported: Path | None = None
+    """The winner's folder, after a launch whose sweep file has `export`."""
 
     @property
     def objective(self) -> str:
