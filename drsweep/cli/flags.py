@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from drsweep import api, commands
+from drsweep.results.exports import FORMATS
 
 _TYPES = {"bool": bool, "int": int, "float": float, "Overrides": list[str], "Sequence[Place]": list[str]}
 _LOWEST = {"top": 1, "trial": 0}
@@ -25,7 +26,7 @@ _DEFAULTS = {
 }
 # `--format` also chooses what goes to standard output, which a function has no use for.
 _FORMATS: dict[str, Any] = {
-    "leaderboard": Literal["table", "csv", "json", "parquet", "markdown", "latex", "xlsx"],
+    "leaderboard": Literal[*FORMATS],
     "audit": Literal["table", "json"],
     "predict": Literal["table", "csv"],
 }

@@ -7,14 +7,14 @@ from types import SimpleNamespace as Flags
 import typer
 
 from drsweep.errors import InputError
-from drsweep.results.exports import render
+from drsweep.results.exports import FORMATS, render
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.tables.summary import damage_notes, limit_reached, progress_text
 from drsweep.results.tables.terminal import print_leaderboard
 
 
 def leaderboard(call: Callable[[], Leaderboard], flags: Flags) -> None:
-    if not flags.output and flags.format in ("parquet", "xlsx") and sys.stdout.isatty():
+    if not flags.output and flags.format and not FORMATS[flags.format].is_text and sys.stdout.isatty():
         raise InputError(f"--format {flags.format} is not text. Add --output results.{flags.format}.")
     board = call()
     if flags.output or flags.format not in (None, "table"):

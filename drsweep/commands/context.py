@@ -63,15 +63,11 @@ def find_sweep(store: Store, reference: Place | None) -> Revision:
 
 
 def sweep_named(store: Store, reference: Place) -> str:
+    """Return the sweep's name if `reference` is its file, or else `reference` itself."""
     text = os.fspath(reference)
-    return text if text in sweep_names(store) else name_in_file(text)
-
-
-def name_in_file(reference: str) -> str:
-    """The sweep's name if `reference` is its file, or else `reference` itself."""
-    path = expanded(reference)
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return reference
+    path = expanded(text)
+    if path.suffix.lower() not in (".yaml", ".yml") or text in sweep_names(store):
+        return text
     from drsweep.config.yaml_file import read_mapping
 
     return str(read_mapping(path).get("name") or path.stem)

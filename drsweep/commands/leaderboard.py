@@ -10,21 +10,11 @@ from drsweep.commands.predicting import tta_predictor
 from drsweep.errors import InputError
 from drsweep.files import expanded
 from drsweep.outputs import check_output, output_file
-from drsweep.results.exports import render
+from drsweep.results.exports import FORMATS, render
 from drsweep.results.exports.photos import write_predictions
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.build import build_leaderboard
 from drsweep.results.leaderboard.options import BoardOptions
-
-_FORMATS = {
-    ".txt": "table",
-    ".csv": "csv",
-    ".json": "json",
-    ".parquet": "parquet",
-    ".md": "markdown",
-    ".tex": "latex",
-    ".xlsx": "xlsx",
-}
 
 
 def leaderboard(
@@ -69,7 +59,7 @@ def leaderboard(
         drsweep.leaderboard("cct_ablation", test=True, output="tables.tex")
     """
     tables, photos = (Path(path) if path else None for path in (output, predictions))
-    tables_format = _format_of(tables, _FORMATS.values(), format) if tables else ""
+    tables_format = _format_of(tables, FORMATS, format) if tables else ""
     photos_format = _format_of(photos, ("csv", "parquet")) if photos else ""
     if tables and photos and realpath(expanded(tables)) == realpath(expanded(photos)):
         raise InputError(f"{output}: is given to both --output and --predictions. Name two files.")
@@ -91,12 +81,12 @@ def leaderboard(
 
 
 def _format_of(path: Path, allowed: Collection[str], stated: str | None = None) -> str:
-    implied = _FORMATS.get(path.suffix.lower())
+    implied = next((name for name, each in FORMATS.items() if each.extension == path.suffix.lower()), None)
     if stated and stated not in allowed:
         raise InputError(f'There is no format "{stated}". Choose from: {", ".join(allowed)}.')
     if stated and implied not in (None, stated, "table"):
         raise InputError(f"{path}: the extension says {implied}, and --format says {stated}. Change one.")
     if not (format := stated or implied) or format not in allowed:
-        extensions = [extension for extension, format in _FORMATS.items() if format in allowed]
+        extensions = [FORMATS[name].extension for name in allowed]
         raise InputError(f"{path}: the extension names no format. Choose from: {', '.join(extensions)}.")
     return format

@@ -111,7 +111,8 @@ def study(sweep: Place | None = None, *, store: Place | None = None) -> "optuna.
     """Return a search's trials, with their learning curves, as an `optuna.Study` in memory.
 
     Values are on validation. Finalists on fresh seeds are left out, and each trial's user attribute
-    `trial` is its number in drsweep. Changing the study changes nothing in the store.
+    `trial` is its number in drsweep. So `best_trial` is the search's best, and under `confirm` it need not
+    be the leaderboard's winner. Changing the study changes nothing in the store.
 
     Args:
         sweep: A name, NAME@REVISION or a sweep's file. By default the sweep launched last.

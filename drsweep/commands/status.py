@@ -1,12 +1,11 @@
 """`status` and `stop`: how each sweep of a store stands, and ending one that runs."""
 
-import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
-from drsweep.commands.context import Place, name_in_file, store_of
+from drsweep.commands.context import Place, store_of, sweep_named
 from drsweep.console import TerminalProgress
 from drsweep.results.leaderboard.board import winners
 from drsweep.results.leaderboard.build import rank_trials
@@ -57,7 +56,8 @@ def stop(sweep: Place, *, store: Place | None = None) -> bool:
     Example:
         drsweep.stop("cct")
     """
-    opened, name = store_of(store), name_in_file(os.fspath(sweep)).partition("@")[0]
+    opened = store_of(store)
+    name = sweep_named(opened, sweep).partition("@")[0]
     if not (PLAIN_NAME.fullmatch(name) and (lease := live_lease(opened, name))):
         find_revision(opened, name)
         return False

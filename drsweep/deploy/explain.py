@@ -1,11 +1,8 @@
 """One offline page of a run's worst mistakes and typical photos, each beside its heat map."""
 
-import base64
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import cv2
-import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +12,7 @@ from drsweep.config.parse import parse
 from drsweep.deploy.attribution import HeatMap, heat_maps
 from drsweep.errors import InputError
 from drsweep.hub.load import load_hub, splits_of_fold
+from drsweep.pages import jpeg_url, page_environment
 from drsweep.plugins.loading import PLUGINS
 from drsweep.progress import Progress
 from drsweep.results.leaderboard.entries import Entry
@@ -27,6 +25,7 @@ from drsweep.training.config import RunConfig
 from drsweep.training.inference import Predictor
 
 _SHOWN_SIDE = 384
+_JPEG_QUALITY = 90
 _RAISED, _LOWERED = (255, 70, 0), (0, 160, 255)
 
 
@@ -73,15 +72,14 @@ def explanation_page(
             classes.names[answers.predicted[row]],
             float(answers.probabilities[row, answers.predicted[row]]),
             heat,
-            _as_url(_enlarged(images[row])),
-            _as_url(_overlaid(_enlarged(images[row]), values / scale)),
+            jpeg_url(_enlarged(images[row]), _JPEG_QUALITY),
+            jpeg_url(_overlaid(_enlarged(images[row]), values / scale), _JPEG_QUALITY),
         )
         for row, heat, values in zip(rows, maps, shown, strict=True)
     }
     is_right = answers.label == answers.predicted
-    template = Path(__file__).with_name("explain.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    page = environment.from_string(template).render(
+    template = page_environment("drsweep.deploy").get_template("explain.html")
+    page = template.render(
         title=f"{entry.revision}, trial {entry.trial.number}",
         run=run_name(run.seed, run.fold),
         config=config,
@@ -150,8 +148,3 @@ def _overlaid(image: NDArray[np.uint8], values: NDArray[np.float32]) -> NDArray[
     opacity = np.abs(values).clip(max=1)[..., None] ** 0.75
     colour = np.where(values[..., None] > 0, _RAISED, _LOWERED)
     return np.asarray((1 - opacity) * grey + opacity * colour, np.uint8)
-
-
-def _as_url(image: NDArray[np.uint8]) -> str:
-    jpeg = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[1]
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.tobytes()).decode()}"

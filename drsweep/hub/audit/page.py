@@ -1,8 +1,6 @@
 """An audit as one offline page, with each leak and each group of copies as photos side by side."""
 
-import base64
 import hashlib
-import io
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,9 +9,7 @@ from contextlib import suppress
 from itertools import zip_longest
 from typing import NamedTuple
 
-import jinja2
 import numpy as np
-from PIL import Image
 
 from drsweep import __version__
 from drsweep.hub import parquet
@@ -23,9 +19,9 @@ from drsweep.hub.imaging.augment import ORIGINAL
 from drsweep.hub.imaging.pixels import Pixels, decode, shrunk
 from drsweep.hub.ledger import Line
 from drsweep.hub.photos import BadPhoto, Origin
+from drsweep.pages import jpeg_url, page_environment
 from drsweep.store import Damaged, Store, StoreError
 from drsweep.store.hubs import HubRecord
-from drsweep.text import one_line
 
 PHOTOS_PER_SECTION = 400
 PHOTOS_PER_GROUP = 8
@@ -69,26 +65,21 @@ def render_audit(
     away = [line for line in shown.values() if line.id not in thumbnails]
     if stored and away:
         thumbnails |= _from_hub(away, audit.held, *stored)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("drsweep.hub.audit", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: one_line(value) if isinstance(value, str) else value,
-    )
-    environment.filters["thousands"] = "{:,}".format
-    page = environment.get_template("page.html").render(
-        report=report,
-        totals=totals(report),
-        cautions=cautions,
-        sections=sections,
-        rejected=found["rejected"],
-        rejected_shown=_REJECTED_SHOWN,
-        thumbnails=thumbnails,
-        away=len(away),
-        places_of=places_of if "leaks.patients" in found else lambda line: [],
-        version=__version__,
+    page = (
+        page_environment("drsweep.hub.audit")
+        .get_template("page.html")
+        .render(
+            report=report,
+            totals=totals(report),
+            cautions=cautions,
+            sections=sections,
+            rejected=found["rejected"],
+            rejected_shown=_REJECTED_SHOWN,
+            thumbnails=thumbnails,
+            away=len(away),
+            places_of=places_of if "leaks.patients" in found else lambda line: [],
+            version=__version__,
+        )
     )
     return page.encode()
 
@@ -153,6 +144,4 @@ def _stored_pictures(lines: Group, store: Store, record: HubRecord) -> Iterator[
 
 
 def _data_url(pixels: Pixels) -> str:
-    file = io.BytesIO()
-    Image.fromarray(shrunk(pixels, _SIDE)).save(file, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return jpeg_url(shrunk(pixels, _SIDE), quality=80)

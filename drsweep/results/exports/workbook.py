@@ -2,7 +2,11 @@
 
 import io
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from openpyxl import Workbook
+from openpyxl.styles import Font
+from openpyxl.worksheet.worksheet import Worksheet
 
 from drsweep.results.exports.rows import Columns, effect_records, table_records
 from drsweep.results.leaderboard.board import Leaderboard
@@ -11,13 +15,8 @@ from drsweep.results.tables.layout import all_notes
 from drsweep.results.tables.summary import damage_notes, summary
 from drsweep.text import one_line
 
-if TYPE_CHECKING:
-    from openpyxl.worksheet.worksheet import Worksheet
-
 
 def as_xlsx(board: Leaderboard) -> bytes:
-    from openpyxl import Workbook  # slow to import
-
     workbook = Workbook()
     workbook.remove(workbook.worksheets[0])
     _fill_numbers(_Sheet(workbook.create_sheet("Trials")), table_records(board))
@@ -30,9 +29,7 @@ def as_xlsx(board: Leaderboard) -> bytes:
 
 
 class _Sheet:
-    def __init__(self, worksheet: "Worksheet") -> None:
-        from openpyxl.styles import Font
-
+    def __init__(self, worksheet: Worksheet) -> None:
         self.worksheet, self._bold, self._row = worksheet, Font(bold=True), 0
 
     def sentence(self, text: str, bold: bool = False) -> None:

@@ -1,6 +1,5 @@
 """Puts the report's parts into its template."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ import jinja2
 
 from drsweep import __version__
 from drsweep.config.yaml_file import as_yaml
+from drsweep.pages import page_environment
 from drsweep.redact import config_without_paths
 from drsweep.results.leaderboard.board import Leaderboard
 from drsweep.results.leaderboard.build import PredictTta, build_leaderboard, cut
@@ -26,7 +26,7 @@ from drsweep.results.tables.summary import damage_notes, summary
 from drsweep.results.tables.winner import Winner, winners_of
 from drsweep.store.hubs import HubRecord, HubSummary, find_hub
 from drsweep.store.sweeps import Revision
-from drsweep.text import printable, slug
+from drsweep.text import slug
 
 # The findings are of this many rows of each table, so that they are the same under any --top.
 ROWS_IN_FINDINGS = 200
@@ -93,21 +93,12 @@ def build_report(
 
 
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("drsweep.results.report", "."),
-        autoescape=True,
-        finalize=lambda value: type(value)(printable(value)) if isinstance(value, str) else value,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = page_environment("drsweep.results.report")
     environment.filters |= {
         "hub_text": wording.hub_text,
         "hub_file": repeating.hub_file,
         "report_command": repeating.report_command,
-        "thousands": "{:,}".format,
         "yaml": as_yaml,
-        "base64": lambda content: base64.b64encode(content).decode(),
     }
     environment.globals |= {"scorecard": opening.scorecard, "weaknesses": opening.weaknesses}
     return environment.get_template("page.html")

@@ -37,6 +37,10 @@ def plain_text(board: Leaderboard, width: int | None = None) -> str:
     return "".join("".join(part.text for part in line) + "\n" for line in lines)
 
 
+def as_text(board: Leaderboard) -> bytes:
+    return plain_text(board).encode()
+
+
 def _lines(board: Leaderboard, width: int, text_width: int) -> Iterator[Line]:
     def paragraphs(texts: Iterable[str], style: Style | None = None) -> Iterator[Line]:
         for text in texts:
