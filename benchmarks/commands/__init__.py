@@ -1,0 +1,1 @@
+"""Every command's time and memory, against a floor."""
