@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint check-wheel bench
+.PHONY: install demo test lint check-wheel check-lowest bench
 
 install: .venv/installed
 
@@ -31,6 +31,15 @@ check-wheel: install
 	../site/bin/drsweep launch cct --smoke; \
 	../site/bin/drsweep report cct --store drsweep-store/smoke; \
 	../site/bin/drsweep init
+
+# The last commit, installed from its git URL at the lowest versions that pyproject.toml allows, outside the checkout.
+LOWEST_TESTS ?= tests/commands/test_getting_started.py tests/commands/test_grader.py
+check-lowest:
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	cp -r tests docs pyproject.toml "$$scratch"; cd "$$scratch"; $(PYTHON) -m venv env; \
+	sed -nE 's/^    "([^[>]+)(\[.*\])?>=([0-9.]+),<.*/\1==\3/p' pyproject.toml > lowest.txt; \
+	env/bin/pip install --quiet --constraint lowest.txt "git+file://$(CURDIR)" pytest pytest-xdist hypothesis; \
+	env/bin/pytest $(LOWEST_TESTS)
 
 # docs/performance.md. About two hours on 2 cores, with nothing else running. DATA is RetinaMNIST's folder.
 DATA ?= $(DRSWEEP_DATA)
