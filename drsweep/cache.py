@@ -15,7 +15,7 @@ import shutil
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -52,7 +52,7 @@ class Content:
     size: int = 0
     """About how many bytes they make, where that is known."""
     stage: str = ""
-    """What users are told is going on, such as "computing frozen features"."""
+    """What users are told is going on, such as "loading photos at 64 px"."""
     count: int = 1
     """How many photos or files that stage goes through."""
 
@@ -114,6 +114,25 @@ def open_entry(path: Path, content: Content, has_room: bool = False) -> BinaryIO
             f"The cache at {cache_folder()} cannot be written: {error.strerror}. "
             f"{needs}Free some space, or set DRSWEEP_CACHE to another folder."
         ) from None
+
+
+def open_unchecked_entry(path: Path, size: int) -> BinaryIO:
+    """Open an entry that its readers fill and check themselves. It starts as `size` zeros. Raises OSError."""
+    with _locked(path, Content(())) as receipt, ExitStack() as on_failure:
+        path.touch()
+        file = on_failure.enter_context(path.open("r+b"))
+        fcntl.flock(file, fcntl.LOCK_SH)
+        if path.stat().st_size != size:
+            receipt.truncate(0)
+            file.truncate(size)
+            if not make_room(0) and shutil.disk_usage(path.parent).free < size:
+                path.unlink()
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if not os.fstat(receipt.fileno()).st_size:
+            receipt.write(b"unchecked")  # so that what is done outlasts a killed writer
+        os.utime(receipt.fileno())
+        on_failure.pop_all()
+        return file
 
 
 def cached_file(path: Path, content: Content) -> Path:

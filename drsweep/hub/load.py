@@ -66,13 +66,17 @@ def load_hub(store: Store, record: HubRecord, image_size: int) -> dict[SplitName
     Example:
         images = load_hub(store, hub, 64)["train"].images
     """
-    shards = digest([_CACHE_VERSION, [shard.sha256 for shard in record.shards]])
-    path = entry_path("hubs", f"{record.summary.fingerprint}-{shards[:8]}-{image_size}px")
+    path = entry_path("hubs", f"{record.summary.fingerprint}-{images_digest(record)}-{image_size}px")
     rows = sum(shard.rows for shard in record.shards)
     chunks = _array_chunks(store, record, image_size)
     content = Content(chunks, array_bytes(rows, image_size), f"loading photos at {image_size} px", rows)
     arrays = iter(cached_arrays(path, content))
     return {split: HubArrays(*(next(arrays) for _ in _COLUMNS)) for split in SPLITS}
+
+
+def images_digest(record: HubRecord) -> str:
+    """Return a short digest of the hub's very pixels, which another build of it might round differently."""
+    return digest([_CACHE_VERSION, [shard.sha256 for shard in record.shards]])[:8]
 
 
 def array_bytes(rows: int, image_size: int) -> int:

@@ -1,7 +1,7 @@
 """A library's network as the backbone of a model: what it gives the head, and which of it trains."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import safetensors.torch
 import torch
@@ -16,6 +16,19 @@ from drsweep.models.lora import add_adapters
 
 SMALLEST_PHOTO = {"alexnet": 63, "inception_v3": 75}
 """These papers' baselines have unpadded layers that run out of pixels. Smaller photos are enlarged."""
+
+
+class _Probed(NamedTuple):
+    """What a trial pass shows of a backbone, whatever its weights are."""
+
+    width: int
+    read: Callable[[Any, Tensor], Features | None]
+    unused: list[str]
+    """The names of the weights that its features do not depend on."""
+
+
+_PROBED: dict[tuple[object, ...], _Probed] = {}
+"""A worker builds the same backbone for run after run, and the probe costs as much as a small run."""
 
 
 class Backbone(Headless):
@@ -34,7 +47,7 @@ class Backbone(Headless):
         side = max(task.image_size, SMALLEST_PHOTO.get(source.backbone.partition(".")[0], 0))
         super().__init__(source, side, drop_path=drop_path)
         self._name, self._side, self._pooled, self._pool = source.backbone, side, pooled, pool
-        self._read = final_features
+        self._read: Callable[[Any, Tensor], Features | None] = final_features
         self._trimmed: dict[str, nn.Module] = {}
         self._normalisation = {name: value for name, value in (("mean", mean), ("std", std)) if value}
         self.fixed_layers: list[nn.Module] = []
@@ -107,6 +120,25 @@ class Backbone(Headless):
 
     def _measure_and_trim(self) -> int:
         """The width of the features. Layers that they skip go, as DDP needs a gradient for each weight."""
+        weights = dict(self.network.named_parameters())
+        key = (self._name, self._side, self._pooled, self._other_pool(), *weights)
+        if not (found := _PROBED.get(key)):
+            before = torch.get_rng_state()
+            found = self._probe()
+            if before.equal(torch.get_rng_state()):  # or skipping the probe would change a seed's run
+                _PROBED[key] = found
+        self._read, unused = found.read, {weights[name] for name in found.unused}
+        for weight in unused:
+            weight.requires_grad_(False)
+        for name, layer in list(self.network.named_children()):
+            may_be_iterated = self._read is last_stage and isinstance(layer, nn.ModuleList)
+            if (own := set(layer.parameters())) and own <= unused and not may_be_iterated:
+                self._trimmed[name] = layer
+                self.network.set_submodule(name, nn.Identity())
+        self.train()
+        return found.width
+
+    def _probe(self) -> _Probed:
         reads_map = bool(not self._pooled or self._other_pool())
         try:
             with torch.no_grad():
@@ -120,22 +152,14 @@ class Backbone(Headless):
                 advice = f'Backbone "{self._name}" was made for {made_for} px: try that image_size.'
                 error.args = (f"{str(error).rstrip('.') or 'it cannot run at this size'}. {advice}",)
             raise
-        if reads_map:
-            self._trim(features)
-        self.train()
-        return int(features.shape[1])
+        return _Probed(int(features.shape[1]), self._read, self._unused_by(features) if reads_map else [])
 
-    def _trim(self, features: Tensor) -> None:
-        weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        gradients = torch.autograd.grad(features, weights, torch.ones_like(features), allow_unused=True)
-        unused = {weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is None}
-        for weight in unused:
-            weight.requires_grad_(False)
-        for name, layer in list(self.network.named_children()):
-            may_be_iterated = self._read is last_stage and isinstance(layer, nn.ModuleList)
-            if (own := set(layer.parameters())) and own <= unused and not may_be_iterated:
-                self._trimmed[name] = layer
-                self.network.set_submodule(name, nn.Identity())
+    def _unused_by(self, features: Tensor) -> list[str]:
+        weights = {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
+        gradients = torch.autograd.grad(
+            features, [*weights.values()], torch.ones_like(features), allow_unused=True
+        )
+        return [name for name, gradient in zip(weights, gradients, strict=True) if gradient is None]
 
     def _given_normalisation(self, prefix: str) -> dict[str, Tensor]:
         return {

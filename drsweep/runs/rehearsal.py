@@ -10,10 +10,10 @@ import torch
 from drsweep.classes import Classes
 from drsweep.models import OnBackbone, Task
 from drsweep.models.cost import counting_multiply_adds
+from drsweep.pieces import COMPUTING_FEATURES
 from drsweep.progress import Stage, hearing_stages
 from drsweep.runs.end_states import room_for_end_state
 from drsweep.store.hubs import SplitName
-from drsweep.training.batches import COMPUTING_FEATURES
 from drsweep.training.config import RunConfig
 from drsweep.training.data import Data, Photos
 from drsweep.training.trainer import Trainer
@@ -155,7 +155,7 @@ class _Timed:
     def _hear(self, stage: Stage) -> None:
         if stage.name == COMPUTING_FEATURES and stage.done in (0, stage.total):
             self.features += time.perf_counter() * (1 if stage.done else -1)
-            self.tables += stage.done == 0
+            self.tables += stage.done // self.photos
 
 
 def runs_per_gpu(configs: Iterable[RunConfig]) -> int:

@@ -11,6 +11,7 @@ from drsweep.hub.imaging.augment import ORIGINAL
 from drsweep.hub.load import HubArrays, load_hub, splits_of_fold
 from drsweep.plugins.loading import PLUGINS
 from drsweep.results.stats.answers import joined
+from drsweep.runs.features import feature_cache
 from drsweep.runs.weights import WeightsReader, precision_of
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, SplitName, read_hub
@@ -57,15 +58,25 @@ class PredictionTask:
         for run in runs:
             panel.add(parse(RunConfig, run.config), weights.tensors(run), run.thresholds, precision_of(run))
         parts: list[dict[SplitName, list[Predictions]]] = [{} for _ in runs]
-        for split, arrays, rows in self._rows(first):
+        splits = load_hub(store, self.hub, first.config["image_size"])
+        # Other weights differ with the seed, and their features would only fill the disk.
+        is_pretrained = parse(RunConfig, first.config).model.pretrained_weights() is not None
+        cache = (
+            feature_cache(self.hub, splits)
+            if is_pretrained and not any(run.init_from for run in runs)
+            else None
+        )
+        for split, arrays, rows in self._rows(splits, first.fold):
             about = arrays.photo[rows], arrays.patient[rows], arrays.source[rows], arrays.labels[rows]
-            for own, answers in zip(parts, panel.answers(arrays.images, rows, self.tta), strict=True):
+            given = panel.answers(arrays.images, rows, self.tta, cache.locate(arrays) if cache else None)
+            for own, answers in zip(parts, given, strict=True):
                 own.setdefault(split, []).append(Predictions(*about, *answers))
         return [{split: joined(each) for split, each in own.items()} for own in parts]
 
-    def _rows(self, run: RunRecord) -> Iterator[tuple[SplitName, HubArrays, Rows]]:
+    def _rows(
+        self, splits: dict[SplitName, HubArrays], fold: int | None
+    ) -> Iterator[tuple[SplitName, HubArrays, Rows]]:
         """Yield this share's rows, so that the shares of a split, one after the other, keep its order."""
-        splits, fold = load_hub(self.store, self.hub, run.config["image_size"]), run.fold
         if self.kept is None:
             splits = splits if fold is None else splits_of_fold(fold, self.hub, splits)
             own: tuple[SplitName, ...] = ("val", "test")

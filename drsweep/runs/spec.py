@@ -69,6 +69,8 @@ class Allocation:
     parallel: int
     hang_seconds: float = 1800
     """A worker that gives no sign of life for this long has hung."""
+    nodes: int = 1
+    """How many nodes the runs may be spread over."""
 
 
 def gpu_id(index: int) -> str:

@@ -10,13 +10,13 @@ from typing import Literal, TypeVar, cast
 import torch
 import torch.distributed as dist
 
-from drsweep.cache import entry_path
 from drsweep.config.parse import parse
 from drsweep.hub.load import HubArrays, load_hub, splits_of_fold, training_rows
 from drsweep.hub.photos import SPLITS
 from drsweep.plugins.loading import PLUGINS
 from drsweep.runs.attempt import Attempt
 from drsweep.runs.end_states import EndStates
+from drsweep.runs.features import feature_cache
 from drsweep.runs.pretrained import local_pretrained
 from drsweep.runs.spec import Allocation, Outcome, Report, RunSpec
 from drsweep.runs.weights import complete_weights
@@ -48,7 +48,7 @@ def train(spec: RunSpec, allocation: Allocation, report: Report, device: torch.d
     attempt = Attempt(spec, allocation, device, writes=_is_rank_zero())
     try:
         with publishing_stages(spec.store, spec.run) if _is_rank_zero() else nullcontext():
-            return _train(spec, attempt, report, device, min(1, allocation.gpus or 1))
+            return _train(spec, attempt, report, device, allocation)
     except (Infeasible, Diverged, NotReproduced) as error:
         outcome = Outcome(_OUTCOMES[type(error)], str(error))
         attempt.give_up(f"{outcome.kind}: {error}", keep_checkpoint=False)
@@ -65,17 +65,23 @@ def load_splits(spec: RunSpec) -> dict[SplitName, HubArrays]:
 
 
 def new_trainer(
-    spec: RunSpec, splits: dict[SplitName, HubArrays], device: torch.device, device_share: float = 1.0
+    spec: RunSpec,
+    splits: dict[SplitName, HubArrays],
+    device: torch.device,
+    device_share: float = 1.0,
+    nodes: int = 1,
 ) -> Trainer:
     store = spec.store
     PLUGINS.provide(read_plugin(store, digest) for digest in spec.plugins)
     config, hub = parse(RunConfig, spec.config), read_hub(store, spec.hub)
     train, val, test = (
-        Photos(rows.images, rows.labels, rows.photo) for rows in map(splits.__getitem__, SPLITS)
+        Photos(rows.images, rows.labels, rows.photo, variant=rows.variant)
+        for rows in map(splits.__getitem__, SPLITS)
     )
     if spec.fold is not None:
         train = replace(train, usable=training_rows(spec.fold, hub))
-    features = entry_path("features", f"{spec.hub}-{config.image_size}px")
+    whole = splits if spec.fold is None else load_hub(store, hub, config.image_size)
+    features = feature_cache(hub, whole, store if nodes > 1 else None)
     data = Data(train, val, test, hub.summary.classes, features)
     pretrained = local_pretrained(store, spec.pretrained) if spec.pretrained else None
     start = RunRecord.read(store, run_key(spec.init_from)) if spec.init_from else None
@@ -83,9 +89,11 @@ def new_trainer(
     return Trainer(config, data, spec.seed, spec.objective, device, pretrained, initial_weights, device_share)
 
 
-def _train(spec: RunSpec, attempt: Attempt, report: Report, device: torch.device, share: float) -> Outcome:
+def _train(
+    spec: RunSpec, attempt: Attempt, report: Report, device: torch.device, allocation: Allocation
+) -> Outcome:
     splits = load_splits(spec)
-    trainer = new_trainer(spec, splits, device, share)
+    trainer = new_trainer(spec, splits, device, min(1, allocation.gpus or 1), allocation.nodes)
     end_states = EndStates(spec, trainer.config)
     if not _resume(trainer, attempt):
         _extend_a_shorter_run(trainer, attempt, end_states)

@@ -90,6 +90,7 @@ class Garbage:
         items += self._revisions(found.revisions.keys() - self._kept.keys())
         items += map(self._run, sorted(found.runs.keys() - needed))
         items += map(self._hub, sorted(found.files["hub"].keys() - needed))
+        items += self._features(needed)
         dropped = list(self._weights(runs, outside_top))
         items += dropped
         items += self._checkpoints(runs - {str(item.name) for item in dropped}) if pruned else ()
@@ -194,6 +195,12 @@ class Garbage:
         keys |= dict.fromkeys(self._pointers_to("fingerprint", hub), Order.POINTERS)
         record = next(filter(None, (found.record(HubRecord, key) for key in records)), None)
         return self._item("hubs", f"{record.summary.name if record else 'unfinished'} ({hub})", keys)
+
+    def _features(self, needed: set[str]) -> Iterator[Item]:
+        """They can be computed again, so they stay only while nodes may be passing them to each other."""
+        for hub, keys in sorted(self._found.files["features"].items()):
+            if self._is_quiet or hub not in needed:
+                yield self._item("frozen features of hubs", hub, dict.fromkeys(keys, Order.DERIVED))
 
     def _pretrained(self, needed: set[str]) -> Iterator[Item]:
         """Unfinished runs, and those of version 0.1.0, name only their backbone."""

@@ -16,7 +16,7 @@ from drsweep.store.sweeps import SweepRecord, SweepState, Trial
 
 R = TypeVar("R", bound=Record)
 
-FOLDERS = "sweeps leases runs end-states hubs hub-index surveys pretrained plugins jobs".split()  # noqa: SIM905
+FOLDERS = "sweeps leases runs end-states hubs hub-index surveys pretrained features plugins jobs".split()  # noqa: SIM905
 
 ATTEMPT = r"\d{8}T\d{6}-[0-9a-f]{8}"
 
@@ -39,6 +39,7 @@ _OWNERS = {
     "revision": rf"sweeps/({PLAIN_NAME.pattern}/[1-9]\d{{0,8}})(?:/(?:{_REVISION_FILES})|\.deleted)",
     "lease": rf"leases/({PLAIN_NAME.pattern})/\d{{6,}}\.\w+",
     "pretrained": rf"pretrained/({_ID})\.safetensors",
+    "features": rf"features/({_ID})/[0-9a-f]{{8}}-\d+px/{_ID}-\d+\.(?:piece|claim\d+)",
     "plug-in": rf"plugins/({_ID})\.json|plugins/declared-files/([0-9a-f]{{64}})",
     "pointer": r"(hub-index/.+\.json|pretrained/origins/.+\.json)",
     "job file": r"jobs/files/([0-9a-f]{64})",

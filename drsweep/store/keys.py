@@ -98,6 +98,10 @@ def weights_origin_key(digest: str) -> str:
     return f"pretrained/origins/{digest}.json"
 
 
+def features_key(hub: str, images: str, file: str) -> str:
+    return f"features/{hub}/{images}/{file}"
+
+
 def job_key(job: str) -> str:
     return f"jobs/{job}.json"
 

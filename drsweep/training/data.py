@@ -1,7 +1,6 @@
 """The arrays that a run is given, and which of their rows each epoch draws."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from drsweep.classes import Classes
 from drsweep.models.base import Examples
 from drsweep.training.config import RunConfig
+from drsweep.training.sections import FeatureCache
 
 Rows = NDArray[np.int64]
 
@@ -22,6 +22,8 @@ class Photos:
     """An id that a photo shares with its variants."""
     usable: Rows | None = None
     """The training rows that may be drawn, if not all. Folds share one array in this way."""
+    variant: NDArray[np.str_] | None = None
+    """Which of its photo's stored variants each row is, if they have any."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,8 @@ class Data:
     val: Photos
     test: Photos
     classes: Classes
-    cache: Path | None = None
-    """A folder that belongs to these images alone, where runs may share a frozen backbone's features."""
+    cache: FeatureCache | None = None
+    """Where runs may share a frozen backbone's features."""
 
 
 class Sampler:

@@ -13,6 +13,7 @@ from drsweep.models.cut import Cut, cut
 from drsweep.options import resolved
 from drsweep.training.batches import as_input
 from drsweep.training.config import TRAINING_VERSION
+from drsweep.training.description import description_of
 from drsweep.training.inference import Runtime, ends_in_its_head
 from drsweep.training.seeding import generator_states
 
@@ -36,18 +37,25 @@ def fixed_front(network: nn.Module, model: Model, task: Task, runtime: Runtime) 
     if parts is None or not _only_the_rest_trains(network, parts):
         return None
     front, side = parts.front, task.image_size
+    tensors = [*front.parameters(), *front.buffers()]
+    description = description_of(front, tensors)
     noise = torch.randint(256, (1, side, side, 3), generator=torch.Generator().manual_seed(0))
     before = generator_states(runtime.device), _checksum(front.buffers())
     with torch.no_grad(), runtime.autocast():
-        first, second = (front(as_input(noise.to(runtime.device, torch.uint8))) for _ in range(2))
+        first = front(as_input(noise.to(runtime.device, torch.uint8)))
+        # Only code from outside the libraries may keep state elsewhere than in buffers.
+        second = first if description else front(as_input(noise.to(runtime.device, torch.uint8)))
     if before != (generator_states(runtime.device), _checksum(front.buffers())):
         return None
     if not (isinstance(first, Tensor) and first.is_floating_point() and torch.equal(first, second)):
         return None
     # What a built-in model's other options do to the front shows in its output. A plug-in's version is the
-    # digest of its code.
-    options = getattr(model, "backbone", None) if is_built_in(model) else [resolved(model), task.outputs]
-    content = _checksum([*front.parameters(), *front.buffers(), first])
+    # digest of its code, and its options count unless the front can be described in full.
+    if is_built_in(model):
+        options = getattr(model, "backbone", None)
+    else:
+        options = description or [resolved(model), task.outputs]
+    content = _checksum([*tensors, first])
     key = digest([TRAINING_VERSION, model.name, model.version, options, content, runtime.precision])
     return FixedFront(*parts, tuple(first.shape[1:]), key)
 

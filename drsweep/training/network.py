@@ -1,5 +1,6 @@
 """A run's network on its device: building it, and running it without gradients."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,29 +11,27 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from drsweep.digest import digest
 from drsweep.models.base import Classifier, Examples, Task
 from drsweep.models.cost import counting_multiply_adds
 from drsweep.models.libraries import Headless
 from drsweep.models.lora import with_adapters_of
-from drsweep.training.augment import Augment, oriented
+from drsweep.training.augment import Augment
 from drsweep.training.batches import (
     Feed,
     as_input,
-    computed_once,
-    fit_in_tables,
-    in_drawn_orientations,
     photo_feed,
-    rows_of,
 )
 from drsweep.training.config import RunConfig
-from drsweep.training.data import Photos, Rows
+from drsweep.training.data import Photos
 from drsweep.training.distributed import Workers
 from drsweep.training.frozen import fixed_front
 from drsweep.training.inference import BIASES, Runtime, add_biases
 from drsweep.training.losses import logits_of, output_width
+from drsweep.training.sections import FeatureCache, Located
+from drsweep.training.stored_features import stored_features
 
-FEATURE_PIXELS_AT_ONCE = 1 << 19
+_MULTIPLY_ADDS_FOR_A_BYTE = {"cpu": 200, "gpu": 50_000}
+"""About what a device computes while a store sends one byte. Features that cost less are not sent."""
 # The CPU's allocator, cuDNN and cuBLAS raise a plain RuntimeError, so only its words tell.
 _MACHINE = re.compile(r"alloc|cuda|cudnn|cublas|find an engine", re.IGNORECASE)
 
@@ -93,19 +92,17 @@ class Network:
         """What `trained` takes for these photos."""
         return self._runtime.infer(self._fixed.front, photos).contiguous() if self._fixed else photos
 
-    def feed(self, photos: Photos, augment: Augment, cache: Path | None) -> Feed:
+    def feed(self, photos: Photos, augment: Augment, cache: FeatureCache | None) -> Feed:
         """The inputs of `trained` for rows of a split. A frozen front's are computed once, if possible."""
-        orientations, count = augment.orientations, len(photos.labels)
+        orientations = augment.orientations
         # A run of fewer epochs than orientations would compute more features than it uses.
-        if self._fixed and count and orientations and len(orientations) <= self._config.epochs:
-            shape = (count, *self._fixed.shape)
-            if fit_in_tables(shape, len(orientations)):
-                images = self.photos(photos, Augment())
-                tables = {
-                    each: self._table(images, each, shape, self._file(photos, each, cache))
-                    for each in orientations
-                }
-                return in_drawn_orientations(tables, augment, self._device) if augment.active else tables[0]
+        if self._fixed and orientations and len(orientations) <= self._config.epochs:
+            located = self._locate(photos, cache, self._fixed.shape)
+            wanted = np.arange(len(photos.labels)) if photos.usable is None else photos.usable
+            if read := stored_features(self._fixed, self._runtime, located, wanted, orientations):
+                if augment.active:
+                    return lambda rows: read(rows, augment.draw_orientations(len(rows)).numpy())
+                return lambda rows: read(rows, 0)
         augmented = self.photos(photos, augment)
         return lambda rows: self.inputs(augmented(rows))
 
@@ -119,15 +116,12 @@ class Network:
                 outputs[rows[0] : rows[-1] + 1] = self._runtime.infer(self.trained, feed(rows))
         return self._workers.sum(outputs).cpu()
 
-    def _table(self, images: Feed, orientation: int, shape: tuple[int, ...], file: Path | None) -> Feed:
-        def features(rows: Rows) -> Tensor:
-            return self.inputs(
-                oriented(images(rows), orientation).contiguous(memory_format=torch.channels_last)
-            )
-
-        # Not this run's own pass size: rounding may depend on it, and other runs will read these features.
-        size = max(1, FEATURE_PIXELS_AT_ONCE // self._config.image_size**2)
-        return rows_of(computed_once(features, shape, size, file), self._device, self._runtime.share)
+    def _locate(self, photos: Photos, cache: FeatureCache | None, shape: tuple[int, ...]) -> Located:
+        if not (cache and self._shares_features):
+            return Located.alone(photos.images)
+        price = _MULTIPLY_ADDS_FOR_A_BYTE["cpu" if self._device.type == "cpu" else "gpu"]
+        is_worth_sending = self.multiply_adds > price * 4 * math.prod(shape)
+        return cache.locate(photos)._replace(exchange=cache.exchange if is_worth_sending else None)
 
     def _try_one_photo(self) -> int:
         side = self._config.image_size
@@ -137,13 +131,6 @@ class Network:
         if shape != (1, self._width):
             raise ValueError(f"it returns shape {shape} for one photo, not {(1, self._width)}")
         return counted.total
-
-    def _file(self, photos: Photos, orientation: int, cache: Path | None) -> Path | None:
-        """Where runs share these photos' features, if they do."""
-        if not (cache and self._fixed and self._shares_features):
-            return None
-        key = digest([self._fixed.key, photos.photo.tolist(), photos.images.shape, orientation])
-        return cache / f"features-{key}.npy"
 
 
 def _start_from(network: nn.Module, weights: dict[str, Tensor], outputs: int) -> None:

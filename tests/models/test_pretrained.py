@@ -15,7 +15,6 @@ from drsweep.models.backbone import Backbone
 from drsweep.options import identity
 from drsweep.runs.pretrained import local_pretrained, store_pretrained, stored_pretrained
 from drsweep.store import StoreError
-from drsweep.training import batches as feed
 from tests.training.toys import losses, toy_data, trained, trainer
 
 
@@ -132,15 +131,16 @@ def test_runs_share_a_frozen_backbones_features(store, tmp_path, monkeypatch):
         done = trained(data or toy_data(cache=tmp_path), **{"pretrained": weights, "model": model} | changes)
         return losses(done), done.result(), sum(passes)
 
+    parse(Model, options).build_backbone(Task(5, 16))  # a process finds the width only once
     first, second = run(), run()
-    probes = 4  # for the width, the cost, and twice for the key
+    probes = 2  # for the cost and the key
     assert (first[2], second[2]) == (probes + 25 + 11 + 7, probes)
     assert (first[0], first[1].weights) == (second[0], second[1].weights)
     saved = safetensors.torch.load(first[1].weights)
     assert torch.equal(saved["backbone.network.bn1.running_var"], network.bn1.running_var)
 
     for damage in (lambda content: content[:-4] + b"junk", lambda content: content[:200], lambda _: b""):
-        for file in tmp_path.glob("features-*.npy"):
+        for file in tmp_path.glob("*.table"):
             file.write_bytes(damage(file.read_bytes()))
         assert run()[::2] == first[::2]
 
@@ -148,7 +148,7 @@ def test_runs_share_a_frozen_backbones_features(store, tmp_path, monkeypatch):
     assert run(pretrained=other)[2] == first[2]
     assert run(augment={"flips": True})[2] == probes + 2 * 25
 
-    monkeypatch.setattr(feed, "MOST_FEATURE_BYTES", 0)
+    monkeypatch.setattr("drsweep.training.stored_features.MOST_FEATURE_BYTES", 0)
     every_epoch = run(toy_data())
     assert every_epoch[2] > first[2]
     assert np.allclose(every_epoch[0], first[0], rtol=1e-4)

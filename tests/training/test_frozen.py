@@ -8,10 +8,12 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from drsweep.models import Classifier, OnBackbone
+from drsweep.models import Classifier, OnBackbone, Task
 from drsweep.models.base import Pretrained
 from drsweep.models.libraries import Headless
 from drsweep.training.checkpoint import encode_weights
+from drsweep.training.frozen import fixed_front
+from drsweep.training.inference import Runtime
 from drsweep.training.trainer import Trainer
 from tests.training.toys import CPU, configured, finish, losses, own_trainer, toy_data
 
@@ -52,13 +54,41 @@ def test_what_the_cache_holds_changes_no_run(tmp_path):
     assert [run(*each, cache=tmp_path) for each in runs] == alone
     assert len(set(alone)) == len(runs)
 
-    files = set(tmp_path.glob("*.npy"))
+    files = set(tmp_path.glob("*.table"))
     for head in ("csra", "linear", "mlp"):
         model = configured(
             model={"name": "csra", "backbone": "test_resnet", "frozen": True, "head": head}
         ).model
         run(model, 0, tmp_path)
-    assert len(set(tmp_path.glob("*.npy")) - files) == 2  # training and validation photos, for all three
+    assert len(set(tmp_path.glob("*.table")) - files) == 2  # training and validation photos, for all three
+
+
+class Limited(nn.Module):
+    def forward(self, features):
+        return features.clamp(max=1e3)
+
+
+# None of these changes the output for the noise that a front is tried on.
+UNSEEN = {
+    "attribute": lambda layer, option: setattr(layer, "act1", nn.Hardtanh(0, 1e3 + option)),
+    "hook": lambda layer, option: layer.register_forward_hook(lambda _, __, out: out.clamp(max=1e3 + option)),
+    "method": lambda layer, option: setattr(layer.act1, "forward", lambda x: x.clamp(0, 1e3 + option)),
+    "own layer": lambda layer, option: setattr(layer, "act1", Limited()),
+    "nothing": lambda layer, option: None,
+}
+
+
+@pytest.mark.parametrize("change", UNSEEN)
+def test_a_plugins_variants_share_features_only_if_their_fronts_are_sure_to_be_the_same(change):
+    def key(option):
+        torch.manual_seed(0)
+        model, task = Changed("test_resnet", head_lr=option), Task(5, 16)
+        network = model.build(task)
+        UNSEEN[change](network.backbone.network, option)
+        return fixed_front(network, model, task, Runtime(configured(), CPU)).key
+
+    assert key(1) == key(1)
+    assert (key(1) == key(2)) == (change == "nothing")
 
 
 class Pixels(nn.Flatten):
@@ -98,7 +128,9 @@ def partly_thawed(*parts, frozen):
     [(SeldomFlips, Classifier), (Counts, Classifier), (Pixels, Cooled), (Pixels, partly_thawed)],
 )
 def test_a_network_that_is_more_than_a_head_on_a_fixed_function_trains_whole(backbone, join, monkeypatch):
-    monkeypatch.setattr("drsweep.training.network.computed_once", lambda *_: pytest.fail("it was tabulated"))
+    monkeypatch.setattr(
+        "drsweep.training.network.stored_features", lambda *_: pytest.fail("it was tabulated")
+    )
     run = finish(own_trainer(lambda task: join(backbone(), nn.Linear(768, task.outputs), frozen=True)))
     scale = safetensors.torch.load(run.result().weights)["backbone.scale"]
     assert (scale != 1) == (join is partly_thawed)

@@ -9,6 +9,7 @@ from drsweep.classes import DR_GRADES
 from drsweep.config.parse import parse
 from drsweep.models import Model
 from drsweep.training.config import RunConfig
+from drsweep.training.sections import FeatureCache
 from drsweep.training.trainer import Data, Photos, Trainer
 
 torch.set_num_threads(1)  # on tensors this small, threads only wait for each other
@@ -49,7 +50,8 @@ def photos(count, seed, side=SIDE):
 
 
 def toy_data(train=25, val=11, test=7, side=SIDE, cache=None):
-    return Data(photos(train, 0, side), photos(val, 1, side), photos(test, 2, side), DR_GRADES, cache)
+    splits = photos(train, 0, side), photos(val, 1, side), photos(test, 2, side)
+    return Data(*splits, DR_GRADES, cache and FeatureCache(cache, splits))
 
 
 def configured(**options):

@@ -1,0 +1,57 @@
+"""Each image goes through a frozen backbone once, whatever its splits, folds, runs and commands."""
+
+import json
+
+import numpy as np
+import pytest
+
+import drsweep
+from drsweep.store.evaluations import tta_key
+from drsweep.store.predictions import decode_predictions, read_predictions
+from drsweep.store.runs import find_run
+from drsweep.training import stored_features
+from tests.models.test_pretrained import published
+
+PHOTOS = 24
+
+
+@pytest.fixture
+def passes(tmp_path, monkeypatch):
+    """The number of images in each pass that has filled a table. Pieces are small, so that folds cut them."""
+    monkeypatch.setenv("DRSWEEP_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(stored_features, "_PIXELS_IN_A_PASS", 16 * 16 * 5)
+    monkeypatch.setattr(stored_features, "_FEWEST_PASSES_IN_A_PIECE", 1)
+    counts, real = [], stored_features._features
+    monkeypatch.setattr(
+        stored_features, "_features", lambda *given: (counts.append(len(x)) or x for x in real(*given))
+    )
+    return counts
+
+
+def test_folds_and_tta_compute_each_image_in_each_orientation_once(passes, store, tmp_path, monkeypatch):
+    hub = {"sources": [{"name": "phantom", "patients": PHOTOS // 2}], "size": 16, "augment": ["flip_both"]}
+    (tmp_path / "folded.yaml").write_text(json.dumps(hub | {"split": {"folds": 3, "test": "each"}}))
+    model = published(tmp_path)[1] | {"frozen": True}
+    base = {"image_size": 16, "epochs": 4, "model": model, "augment": {"flips": True}}
+    sweep = {"hub": "folded.yaml", "base": base, "search": {"strategy": "ablation", "variants": {"A": {}}}}
+    (tmp_path / "heads.yaml").write_text(json.dumps(sweep))
+    where = {"store": store.url, "address": "inline"}
+
+    def outputs():
+        drsweep.launch(tmp_path / "heads.yaml", **where)
+        trained = sum(passes)
+        drsweep.leaderboard("heads", tta=True, **where)
+        runs = [find_run(store, run) for run in store.children("runs")]
+        found = [read_predictions(store, run) for run in runs]
+        found += [decode_predictions(store.read(tta_key(run.id))) for run in runs]
+        return trained, np.concatenate([split.outputs for splits in found for split in splits.values()])
+
+    trained, shared = outputs()
+    assert (trained, sum(passes) - trained) == (2 * PHOTOS * 4, PHOTOS * 4)
+    assert not store.entries("features")
+
+    store.delete_many(
+        [entry.key for folder in ("runs", "sweeps", "end-states") for entry in store.entries(folder)]
+    )
+    monkeypatch.setattr(stored_features, "MOST_FEATURE_BYTES", 0)
+    np.testing.assert_allclose(outputs()[1], shared, atol=1e-4)
