@@ -75,7 +75,8 @@ class FeatureCache:
         for number, split in enumerate(self.splits):
             for name in _names(split):
                 keys[name] |= 1 << number
-        sections, places = {}, {}
+        sections: dict[int, Section] = {}
+        places = {}
         for split in self.splits:
             rows: dict[int, list[int]] = defaultdict(list)
             for row, name in enumerate(_names(split)):

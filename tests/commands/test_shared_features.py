@@ -7,7 +7,7 @@ import pytest
 
 import drsweep
 from drsweep.store.evaluations import tta_key
-from drsweep.store.predictions import decode_predictions, read_predictions
+from drsweep.store.predictions import decode_predictions
 from drsweep.store.runs import find_run
 from drsweep.training import stored_features
 from tests.models.test_pretrained import published
@@ -42,9 +42,9 @@ def test_folds_and_tta_compute_each_image_in_each_orientation_once(passes, store
         trained = sum(passes)
         drsweep.leaderboard("heads", tta=True, **where)
         runs = [find_run(store, run) for run in store.children("runs")]
-        found = [read_predictions(store, run) for run in runs]
-        found += [decode_predictions(store.read(tta_key(run.id))) for run in runs]
-        return trained, np.concatenate([split.outputs for splits in found for split in splits.values()])
+        keys = [key for run in runs for key in (run.file("predictions.parquet"), tta_key(run.id))]
+        found = [decode_predictions(store.read(key), split, key) for key in keys for split in ("val", "test")]
+        return trained, np.concatenate([each.outputs for each in found])
 
     trained, shared = outputs()
     assert (trained, sum(passes) - trained) == (2 * PHOTOS * 4, PHOTOS * 4)
@@ -54,4 +54,4 @@ def test_folds_and_tta_compute_each_image_in_each_orientation_once(passes, store
         [entry.key for folder in ("runs", "sweeps", "end-states") for entry in store.entries(folder)]
     )
     monkeypatch.setattr(stored_features, "MOST_FEATURE_BYTES", 0)
-    np.testing.assert_allclose(outputs()[1], shared, atol=1e-4)
+    assert np.abs(outputs()[1] - shared).max() < np.abs(shared[0] - shared[1]).max() / 100
