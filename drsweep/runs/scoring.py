@@ -59,19 +59,20 @@ class PredictionTask:
             panel.add(parse(RunConfig, run.config), weights.tensors(run), run.thresholds, precision_of(run))
         parts: list[dict[SplitName, list[Predictions]]] = [{} for _ in runs]
         splits = load_hub(store, self.hub, first.config["image_size"])
-        # Other weights differ with the seed, and their features would only fill the disk.
-        is_pretrained = parse(RunConfig, first.config).model.pretrained_weights() is not None
-        cache = (
-            feature_cache(self.hub, splits)
-            if is_pretrained and not any(run.init_from for run in runs)
-            else None
-        )
+        cache = feature_cache(self.hub, splits) if self._is_worth_caching(runs) else None
         for split, arrays, rows in self._rows(splits, first.fold):
             about = arrays.photo[rows], arrays.patient[rows], arrays.source[rows], arrays.labels[rows]
             given = panel.answers(arrays.images, rows, self.tta, cache.locate(arrays) if cache else None)
             for own, answers in zip(parts, given, strict=True):
                 own.setdefault(split, []).append(Predictions(*about, *answers))
         return [{split: joined(each) for split, each in own.items()} for own in parts]
+
+    def _is_worth_caching(self, runs: Sequence[RunRecord]) -> bool:
+        """Whether other runs could use these frozen features, and whole pieces of them are wanted."""
+        rows = sum(shard.rows for shard in self.hub.shards)
+        is_pretrained = parse(RunConfig, runs[0].config).model.pretrained_weights() is not None
+        is_mostly_wanted = self.kept is None or len(self.kept) >= 0.9 * rows
+        return is_pretrained and is_mostly_wanted and not any(run.init_from for run in runs)
 
     def _rows(
         self, splits: dict[SplitName, HubArrays], fold: int | None
