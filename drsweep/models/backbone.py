@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from drsweep.models.base import Pretrained, Task
 from drsweep.models.depth import Depths, backbone_depths, layers_within
-from drsweep.models.features import Features, Pool, final_features, last_stage, own_pool, pooled
+from drsweep.models.features import Features, Pool, at_levels, final_features, last_stage, own_pool, pooled
 from drsweep.models.libraries import Headless
 from drsweep.models.lora import add_adapters
 
@@ -43,10 +43,12 @@ class Backbone(Headless):
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
         pool: tuple[Pool, ...] | None = None,
+        levels: int | None = None,
     ) -> None:
         side = max(task.image_size, SMALLEST_PHOTO.get(source.backbone.partition(".")[0], 0))
         super().__init__(source, side, drop_path=drop_path)
         self._name, self._side, self._pooled, self._pool = source.backbone, side, pooled, pool
+        self._levels = levels
         self._read: Callable[[Any, Tensor], Features | None] = final_features
         self._trimmed: dict[str, nn.Module] = {}
         self._normalisation = {name: value for name, value in (("mean", mean), ("std", std)) if value}
@@ -68,6 +70,10 @@ class Backbone(Headless):
         if photos.shape[-1] < self._side:
             photos = functional.interpolate(photos, self._side, mode="bilinear")
         photos = self.normalize(photos)
+        if self._levels:
+            pools = self._other_pool() or ("token" if own_pool(self.network) == "token" else "mean",)
+            levels = at_levels(self.network, photos, self._levels)
+            return torch.cat([pooled(self.network, each, pools) for each in levels], dim=1)
         if self._pooled and not self._other_pool():
             own: Tensor = self.network(photos)
             return own
@@ -121,7 +127,7 @@ class Backbone(Headless):
     def _measure_and_trim(self) -> int:
         """The width of the features. Layers that they skip go, as DDP needs a gradient for each weight."""
         weights = dict(self.network.named_parameters())
-        key = (self._name, self._side, self._pooled, self._other_pool(), *weights)
+        key = (self._name, self._side, self._pooled, self._other_pool(), self._levels, *weights)
         if not (found := _PROBED.get(key)):
             before = torch.get_rng_state()
             found = self._probe()
@@ -131,7 +137,7 @@ class Backbone(Headless):
         for weight in unused:
             weight.requires_grad_(False)
         for name, layer in list(self.network.named_children()):
-            may_be_iterated = self._read is last_stage and isinstance(layer, nn.ModuleList)
+            may_be_iterated = (self._levels or self._read is last_stage) and isinstance(layer, nn.ModuleList)
             if (own := set(layer.parameters())) and own <= unused and not may_be_iterated:
                 self._trimmed[name] = layer
                 self.network.set_submodule(name, nn.Identity())
@@ -139,10 +145,14 @@ class Backbone(Headless):
         return found.width
 
     def _probe(self) -> _Probed:
-        reads_map = bool(not self._pooled or self._other_pool())
+        reads_map = bool(not self._pooled or self._other_pool() or self._levels)
         try:
             with torch.no_grad():
-                if reads_map and final_features(self.network.eval(), self.blank_photo()) is None:
+                if (
+                    reads_map
+                    and not self._levels
+                    and final_features(self.network.eval(), self.blank_photo()) is None
+                ):
                     self._read = last_stage
             with torch.set_grad_enabled(reads_map):
                 features = self._try_one_photo()

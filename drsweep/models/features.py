@@ -1,6 +1,8 @@
 """Reading a map of features, and pooling it, from any of timm's families."""
 
 import math
+from functools import partial
+from inspect import signature
 from typing import Any, Literal, NamedTuple, get_args
 
 import torch
@@ -58,6 +60,23 @@ def last_stage(network: Any, photos: Tensor) -> Features | None:
     if not hasattr(network, "forward_intermediates"):
         return None
     return Features(network.forward_intermediates(photos, indices=1, intermediates_only=True)[-1])
+
+
+def at_levels(network: Any, photos: Tensor, levels: int) -> list[Features]:
+    """The features after that many of the network's blocks or stages, evenly spaced up to the last."""
+    count = len(network.feature_info) if hasattr(network, "forward_intermediates") else 0
+    if levels > count:
+        raise ValueError(
+            f"levels is {levels}, and the backbone gives features at {count}. Lower or remove it."
+        )
+    indices = [math.ceil(count * level / levels) - 1 for level in range(1, levels + 1)]
+    read = partial(network.forward_intermediates, photos, indices, norm=True, intermediates_only=True)
+    if (
+        getattr(network, "cls_token", None) is None
+        or "return_prefix_tokens" not in signature(read).parameters
+    ):
+        return [Features(map_NCHW) for map_NCHW in read()]
+    return [Features(map_NCHW, tokens[:, 0]) for map_NCHW, tokens in read(return_prefix_tokens=True)]
 
 
 def pooled(network: nn.Module, features: Features, pools: tuple[Pool, ...]) -> Tensor:

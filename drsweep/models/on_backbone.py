@@ -46,6 +46,9 @@ class OnBackbone(Model):
     pool: Pool | tuple[Pool, ...] | None = option(
         None, "How features are pooled, if not as the weights say. A list joins several ways."
     )
+    levels: int | None = option(
+        None, "Pool the features at this many evenly spaced depths, and join them.", ge=2, le=64
+    )
     frozen: bool = option(False, "Train the head alone.")
     unfreeze: int | None = option(
         None, "Train only the head and this many of the last blocks.", ge=1, le=10_000
@@ -68,8 +71,9 @@ class OnBackbone(Model):
             raise ValueError("mean must lie between 0 and 1, as pixels do here. Divide it by 255.")
         if not all(1e-3 <= value <= 1 for value in _each_channel(self.std) or ()):
             raise ValueError("std must lie between 0.001 and 1, as pixels run from 0 to 1 here.")
-        if self.pool is not None and not self.pools:
-            raise ValueError(f'model "{self.name}" reads the whole map of features. Remove pool.')
+        for other in ("pool", "levels"):
+            if getattr(self, other) is not None and not self.pools:
+                raise ValueError(f'model "{self.name}" reads the whole map of features. Remove {other}.')
         if isinstance(self.pool, tuple) and not 0 < len(self.pool) == len(set(self.pool)):
             raise ValueError("pool must name at least one of token, mean and max, and none twice.")
         if self.library == "timm":
@@ -94,7 +98,8 @@ class OnBackbone(Model):
         small = replace(self, pretrained=False, weights=None)
         if not _LARGE_VIT.match(self.backbone):  # whose weights and optimizer would take over 4 GB
             return small
-        return replace(small, backbone=_SMALL_VIT, unfreeze=self.unfreeze and min(self.unfreeze, _ITS_BLOCKS))
+        unfreeze, levels = (count and min(count, _ITS_BLOCKS) for count in (self.unfreeze, self.levels))
+        return replace(small, backbone=_SMALL_VIT, unfreeze=unfreeze, levels=levels)
 
     def build_backbone(self, task: Task, pooled: bool = True) -> Backbone:
         """Return the backbone with its weights. It normalises the photos itself, and has a `width`.
@@ -104,7 +109,9 @@ class OnBackbone(Model):
             pooled: Whether it gives N×width features, or else an N×width×H×W map.
         """
         source = Pretrained(self.library, self.backbone)
-        backbone = Backbone(source, task, pooled, self.drop_path, **self._settings())
+        if self.levels and not pooled:
+            raise ValueError(f'model "{self.name}" reads the last map of features. Remove levels.')
+        backbone = Backbone(source, task, pooled, self.drop_path, levels=self.levels, **self._settings())
         if self.unfreeze or self.lora:
             backbone.train_only(self.unfreeze, self.lora)
         return backbone

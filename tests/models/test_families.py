@@ -55,15 +55,15 @@ SWITCHES = {
         "state_size": [3],
         "stochastic_depth": [0.5],
     },
-    "timm": {"backbone": ["test_vit"], "dropout": [0.5]},
-    "torchvision": {"backbone": ["alexnet"], "dropout": [0.5]},
+    "timm": {"backbone": ["test_vit"], "dropout": [0.5], "standardize": [True]},
+    "torchvision": {"backbone": ["alexnet"], "dropout": [0.5], "standardize": [True]},
     "lenet": {"activation": ["tanh"]},
     "mlp": {"depth": [2], "width": [16], "activation": ["tanh"]},
     "rbf_svm": {"gamma": [1], "features": [128]},
 }
 # These act through stored weights or the loop. See test_pretrained.py and test_backbones.py.
 TESTED_ELSEWHERE = {"pretrained", "weights", "frozen", "head_lr"}
-TESTED_ELSEWHERE |= {"mean", "std", "pool", "unfreeze", "lora", "drop_path"}
+TESTED_ELSEWHERE |= {"mean", "std", "pool", "levels", "unfreeze", "lora", "drop_path"}
 
 
 def forward_and_backward(options, side=32):
