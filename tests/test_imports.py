@@ -74,6 +74,11 @@ def test_training_and_models_run_on_a_bare_machine():
     assert loaded_after("import drsweep.training.trainer").isdisjoint(strangers)
 
 
+def test_training_does_not_import_torchs_compiler():
+    code = "from tests.training.toys import trained; run = trained(epochs=1); run.restore(run.checkpoint())"
+    assert "torch._dynamo" not in loaded_after(code)
+
+
 def test_search_and_results_load_neither_ray_nor_torch():
     files = [*imports_under("search"), *imports_under("results")]
     modules = [

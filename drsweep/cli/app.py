@@ -9,7 +9,15 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
 from functools import partial
 from importlib import import_module
 from inspect import Signature
@@ -22,6 +30,7 @@ import typer
 from drsweep import __version__, api
 from drsweep.cli.flags import Declaration
 from drsweep.errors import DrsweepError
+from drsweep.imports import import_for_good
 from drsweep.text import printable
 
 # Each command, with the module that prints its result, and the arguments of an example.
@@ -51,14 +60,27 @@ def _command(name: str, printer: str, example: str) -> Callable[..., None]:
 
     def run(**values: Any) -> None:
         positional, keywords = declaration.bind(values)
-        call = partial(api.command(name), *positional, **keywords)
-        getattr(import_module(f"drsweep.cli.{printer}"), name)(call, SimpleNamespace(**values))
+        flags = SimpleNamespace(**values)
+        with _starting_ray_ahead(flags) if name == "launch" else nullcontext():
+            import_for_good(f"drsweep.commands.{api.MODULES[name]}")
+            call = partial(api.command(name), *positional, **keywords)
+            getattr(import_module(f"drsweep.cli.{printer}"), name)(call, flags)
 
     signature = Signature(list(declaration.parameters()))
     run.__signature__ = signature  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in signature.parameters.values()}
     run.__doc__ = f"{declaration.summary}\n\nExample: drsweep {name} {example}"
     return run
+
+
+def _starting_ray_ahead(flags: SimpleNamespace) -> AbstractContextManager[None]:
+    """A launch's local Ray starts while torch is being imported, as each takes seconds."""
+    from drsweep.backends.ray.head import starting_ahead
+    from drsweep.commands.context import address_of
+
+    is_local = address_of(flags.address) in (None, "", "local")
+    needs_ray = is_local and not (flags.dry_run or flags.smoke or flags.debug)
+    return starting_ahead() if needs_ray and "torch" not in sys.modules else nullcontext()
 
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

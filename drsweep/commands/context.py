@@ -38,9 +38,13 @@ def context_of(store: Place | None, data: Place | None, address: str | None, pro
     return Context(
         store_of(store),
         os.fspath(data or os.environ.get("DRSWEEP_DATA") or "") or None,
-        address or os.environ.get("DRSWEEP_ADDRESS") or os.environ.get("RAY_ADDRESS"),
+        address_of(address),
         progress,
     )
+
+
+def address_of(address: str | None) -> str | None:
+    return address or os.environ.get("DRSWEEP_ADDRESS") or os.environ.get("RAY_ADDRESS")
 
 
 def store_of(store: Place | None) -> Store:

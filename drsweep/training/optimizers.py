@@ -2,17 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from inspect import unwrap
 from typing import Any, ClassVar
 
-from torch import Tensor, nn, optim
+from torch import Tensor, nn, no_grad, optim
 
 from drsweep.errors import suggest
 from drsweep.models.depth import layer_depths
 from drsweep.options import Component, option, register
 
 ParameterGroups = list[dict[str, Any]]
+
+
+@cache
+def _eager(stock: type[optim.Optimizer]) -> Callable[..., optim.Optimizer]:
+    """The same optimizer without its decorators for torch's compiler, which would take seconds to import."""
+    names = ("add_param_group", "zero_grad", "state_dict", "load_state_dict")
+    methods = {name: unwrap(getattr(stock, name)) for name in names}
+    return type(stock.__name__, (stock,), methods | {"step": no_grad()(unwrap(stock.step))})
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,7 @@ class Adam(WithMoments):
     decoupled: ClassVar[bool] = False
 
     def build(self, groups: ParameterGroups) -> optim.Optimizer:
-        return optim.Adam(groups, betas=self.betas, fused=True, decoupled_weight_decay=self.decoupled)
+        return _eager(optim.Adam)(groups, betas=self.betas, fused=True, decoupled_weight_decay=self.decoupled)
 
 
 @register("adamw")
@@ -74,7 +84,7 @@ class Nadam(WithMoments):
     """Adam with Nesterov momentum."""
 
     def build(self, groups: ParameterGroups) -> optim.Optimizer:
-        return optim.NAdam(groups, betas=self.betas)
+        return _eager(optim.NAdam)(groups, betas=self.betas)
 
 
 @register("adamax")
@@ -83,7 +93,7 @@ class Adamax(WithMoments):
     """Adam with the largest recent gradient as the scale."""
 
     def build(self, groups: ParameterGroups) -> optim.Optimizer:
-        return optim.Adamax(groups, betas=self.betas)
+        return _eager(optim.Adamax)(groups, betas=self.betas)
 
 
 @register("sgd")
@@ -99,7 +109,7 @@ class SGD(Optimizer):
             raise ValueError("nesterov needs a momentum above 0.")
 
     def build(self, groups: ParameterGroups) -> optim.Optimizer:
-        return optim.SGD(groups, momentum=self.momentum, nesterov=self.nesterov)
+        return _eager(optim.SGD)(groups, momentum=self.momentum, nesterov=self.nesterov)
 
 
 @register("rmsprop")
@@ -110,7 +120,7 @@ class RMSprop(Optimizer):
     alpha: float = option(0.9, "Decay of the mean squared gradient.", ge=0, lt=1)
 
     def build(self, groups: ParameterGroups) -> optim.Optimizer:
-        return optim.RMSprop(groups, alpha=self.alpha)
+        return _eager(optim.RMSprop)(groups, alpha=self.alpha)
 
 
 @register("timm")

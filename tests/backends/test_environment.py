@@ -74,7 +74,7 @@ def test_a_local_ray_keeps_to_any_slurm_allocation(machine, monkeypatch, slurm, 
         monkeypatch.setenv(f"SLURM_{name}", str(value))
     monkeypatch.setattr(local.shutil, "disk_usage", lambda _: SimpleNamespace(free=shared * MIB))
     found = local.local_limits()
-    assert (found["num_cpus"], found["object_store_memory"] / MIB, found["_memory"] / MIB) == expected
+    assert (found["num_cpus"], found["object_store_memory"] / MIB, found["memory"] / MIB) == expected
 
 
 def test_a_long_temporary_folder_is_avoided_and_a_long_ray_tmpdir_refused(tmp_path, monkeypatch):

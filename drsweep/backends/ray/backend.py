@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from drsweep.backends.base import Backend, Node, T, pass_over
-from drsweep.backends.ray.cluster import connect
+from drsweep.backends.ray.cluster import connect, need_dashboard
 from drsweep.progress import Progress
 from drsweep.runs.spec import Allocation, Site
 from drsweep.store import Store
@@ -48,6 +48,7 @@ class RayBackend(Backend):
         self._connect()
         from drsweep.backends.ray.train import run_on_a_free_pair
 
+        need_dashboard()
         return run_on_a_free_pair(task, use_gpu)
 
     def check_shared(self, store: Store, data: str | None) -> None:
@@ -78,6 +79,8 @@ class RayBackend(Backend):
     def train(self, coordinator: "Coordinator", allocation: Allocation) -> None:
         from drsweep.backends.ray.tune import run_on_tune
 
+        if allocation.workers > 1:
+            need_dashboard()
         run_on_tune(coordinator, allocation, self._unusable if allocation.gpus else [])
 
     def _nodes_that_work(self, wanted: "Resources", shrink: bool) -> list["NodeGroup"]:

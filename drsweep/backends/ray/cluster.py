@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from drsweep.backends.ray import local
-from drsweep.backends.ray.reaper import Reaper, shielded_from_signals
+from drsweep.backends.ray.head import Head
 from drsweep.errors import InputError
 from drsweep.progress import Progress
 
@@ -47,6 +47,12 @@ def connect(address: str | None, progress: Progress) -> Iterator[None]:
                 on_exit.callback(ray.shutdown)
                 progress.note(_join(str(address)))
         yield
+
+
+def need_dashboard() -> None:
+    """Have a local Ray start its dashboard now. Ray Train asks it whether its actors are alive."""
+    if Head.current:
+        Head.current.start_dashboard()
 
 
 def log_to_dashboard() -> None:
@@ -83,68 +89,12 @@ def _keeping_sigterm_handler() -> Iterator[None]:
 def _start(on_exit: ExitStack, progress: Progress) -> None:
     import ray
 
-    scratch = local.new_scratch_folder()
-    reaper = Reaper(scratch)
-    on_exit.callback(_stop, reaper)
-    runtime_env = {"env_vars": {**_WORKER_SETTINGS, "HOME": str(Path.home())}}  # for ~/.aws and the caches
-    with (
-        reaper.adopting(),
-        shielded_from_signals(),
-        local.private_start(scratch / "home"),
-        local.environment({"TMPDIR": str(scratch)}),
-        _not_waiting_for_the_dashboard(),
-    ):
-        ray.init(
-            address="local",
-            dashboard_host="127.0.0.1",
-            runtime_env=runtime_env,
-            _temp_dir=local.ray_folder(scratch),
-            # Workers that Ray starts in advance lack the runtime_env, so it would never use them.
-            _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
-            **local.local_limits(),
-            **_QUIET,
-        )
-    ending = threading.Event()
-    herald = threading.Thread(target=_announce_dashboard, args=(progress, ending), daemon=True)
-    herald.start()
-    on_exit.callback(herald.join)
-    on_exit.callback(ending.set)
-
-
-def _stop(reaper: Reaper) -> None:
-    """Disconnect, and have the processes killed. Ray would give each a second to end by itself."""
-    import ray
-
-    node, ray._private.worker._global_node = ray._private.worker._global_node, None
-    try:
-        ray.shutdown()
-    finally:
-        reaper.close()
-        if node:
-            node.kill_all_processes(check_alive=False, wait=True)  # it collects their exit codes
-
-
-@contextmanager
-def _not_waiting_for_the_dashboard() -> Iterator[None]:
-    """It takes seconds to start, and training does not need it. Ray takes it for failed, and lets it run."""
-    from ray._private import ray_constants, services
-
-    seconds, ray_constants.RAY_DASHBOARD_STARTUP_TIMEOUT_S = ray_constants.RAY_DASHBOARD_STARTUP_TIMEOUT_S, 0
-    services.logger.disabled = True
-    try:
-        yield
-    finally:
-        ray_constants.RAY_DASHBOARD_STARTUP_TIMEOUT_S, services.logger.disabled = seconds, False
-
-
-def _announce_dashboard(progress: Progress, ending: threading.Event) -> None:
-    from ray._private.ray_constants import DASHBOARD_ADDRESS, KV_NAMESPACE_DASHBOARD
-    from ray.experimental.internal_kv import _internal_kv_get
-
-    while not ending.wait(0.2):
-        if address := _internal_kv_get(DASHBOARD_ADDRESS, namespace=KV_NAMESPACE_DASHBOARD):
-            progress.note(f"Ray dashboard: http://{address.decode()} (its token is in {local.token_hint()})")
-            return
+    head = Head.current or Head()
+    on_exit.callback(head.close)
+    address = head.wait_for_address(progress)
+    on_exit.callback(ray.shutdown)
+    settings = {**_WORKER_SETTINGS, "HOME": str(Path.home())}  # for ~/.aws and the caches
+    ray.init(address=address, runtime_env={"env_vars": settings}, **_QUIET)
 
 
 def _join(address: str) -> str:

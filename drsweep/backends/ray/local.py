@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -22,10 +23,11 @@ def private_start(home: Path) -> Iterator[None]:
     """Ray processes that are started inside this block stay on this machine and ask for a token."""
     # It works on Linux too. Without it, 127.0.0.1 becomes the routable address.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    with quiet_start(home):
+    if "ray" in sys.modules:  # it has read that variable already
         from ray._private import ray_constants
 
-        ray_constants.ENABLE_RAY_CLUSTER = False  # read at import, which a notebook may have done already
+        ray_constants.ENABLE_RAY_CLUSTER = False
+    with quiet_start(home):
         yield
 
 
@@ -86,14 +88,14 @@ def ray_folder(scratch: Path) -> str:
 
 
 def local_limits() -> dict[str, Any]:
-    """The arguments of `ray.init` that keep it to this process's limits. Ray alone would take the machine."""
+    """The parameters of a node that keep it to this process's limits. Ray alone would take the machine."""
     memory, shared = usable_memory(), Path("/dev/shm")
     room = shutil.disk_usage(shared).free // 2 if shared.is_dir() else _LARGEST_OBJECT_STORE
     objects = max(_SMALLEST_OBJECT_STORE, min(memory // 10, room, _LARGEST_OBJECT_STORE))
     return {
         "num_cpus": usable_cores(),
         "object_store_memory": objects,
-        "_memory": max(memory - objects, objects),
+        "memory": max(memory - objects, objects),
     }
 
 

@@ -31,12 +31,18 @@ class Reaper:
     @contextmanager
     def adopting(self) -> Iterator[None]:
         """The processes that are started inside the block become the reaper's to end."""
-        others = set(psutil.Process().children(recursive=True))
+        others = set(psutil.Process().children())
         try:
             yield
         finally:
-            started = set(psutil.Process().children(recursive=True)) - others
-            print(*(process.pid for process in started), file=self._process.stdin, flush=True)
+            for process in set(psutil.Process().children()) - others:
+                self.adopt(process.pid)
+
+    def adopt(self, pid: int) -> None:
+        """Make a process the reaper's to end, with the descendants that it has now or then."""
+        with suppress(psutil.NoSuchProcess):
+            family = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
+            print(*family, file=self._process.stdin, flush=True)
 
     def close(self) -> None:
         if self._process.returncode is None:
@@ -45,12 +51,12 @@ class Reaper:
 
 @contextmanager
 def shielded_from_signals() -> Iterator[None]:
-    """Processes that are started inside the block, and their children, get no SIGTERM or SIGHUP.
+    """Processes that are started inside the block, and their children, get no SIGINT, SIGTERM or SIGHUP.
 
     Slurm, systemd, `timeout` and a closing terminal signal every process at once. Ray must outlive that,
     so that the driver can have its runs save their checkpoints.
     """
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGHUP})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
     try:
         yield
     finally:

@@ -53,7 +53,7 @@ def run_node(
     with closing(Reaper(scratch)) as reaper, suppress(KeyboardInterrupt):
         command = [
             *[sys.executable, "-c", _RAY_AT_ADDRESS, own_address, "start", "--block"],
-            *[f"--{name.strip('_').replace('_', '-')}={value}" for name, value in limits.items()],
+            *[f"--{name.replace('_', '-')}={value}" for name, value in limits.items()],
             f"--node-ip-address={own_address}",
             f"--temp-dir={local.ray_folder(scratch)}",
             *["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={_free_port()}"],

@@ -18,6 +18,7 @@ import ray
 from ray import tune
 from ray.core.generated.gcs_pb2 import PlacementGroupTableData  # type: ignore[attr-defined]
 from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 from ray.util.placement_group import PlacementGroup, remove_placement_group
 
@@ -67,6 +68,7 @@ def run_on_tune(coordinator: "Coordinator", allocation: Allocation, unusable: li
             trainable,
             tune_config=tune.TuneConfig(
                 search_alg=_Proposer(bridge),
+                scheduler=_Listener(bridge),
                 num_samples=-1,
                 max_concurrent_trials=allocation.parallel,
                 reuse_actors=True,
@@ -77,7 +79,6 @@ def run_on_tune(coordinator: "Coordinator", allocation: Allocation, unusable: li
                 name=str(coordinator.revision),
                 storage_path=scratch,
                 verbose=0,
-                callbacks=[_Listener(bridge)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
@@ -153,7 +154,7 @@ class _GraceIsOver(Exception):
 
 
 class _Bridge:
-    """Tune copies and pickles its searcher and callbacks. Through this, they still share one coordinator."""
+    """Tune copies and pickles its searcher and scheduler. Through this, they still share one coordinator."""
 
     def __init__(self, coordinator: "Coordinator", allocation: Allocation, unusable: list[Site]) -> None:
         self.coordinator, self.allocation = coordinator, allocation
@@ -206,12 +207,16 @@ class _Proposer(Searcher):
         """The store holds all that a relaunch needs."""
 
 
-class _Listener(tune.Callback):
+class _Listener(FIFOScheduler):
+    """Tells the coordinator how runs end. Given a callback instead, Tune would import MLflow and W&B."""
+
     def __init__(self, bridge: _Bridge) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
         self._bridge = bridge
         self._next_status = 0.0
 
-    def on_step_begin(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
+    def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
+        """Tune calls this on each turn of its loop, about ten times a second."""
         coordinator = self._bridge.coordinator
         if self._bridge.errors:
             raise self._bridge.errors[0]
@@ -220,13 +225,12 @@ class _Listener(tune.Callback):
         if time.monotonic() > self._next_status:
             self._next_status = time.monotonic() + 0.5
             coordinator.show_status()
+        return super().choose_trial_to_run(tune_controller)
 
-    def on_trial_complete(
-        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
-    ) -> None:
+    def on_trial_complete(self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]) -> None:
         self._end(trial.config["spec"], trial.last_result["outcome"])
 
-    def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
+    def on_trial_error(self, tune_controller: Any, trial: TuneTrial) -> None:
         # `trial.get_pickled_error` looks in the experiment's storage, which the file has yet to reach.
         pickled, text = trial.pickled_error_file, Path(str(trial.error_file)).read_text()
         error = pickle.loads(Path(pickled).read_bytes()) if pickled else text

@@ -11,6 +11,7 @@ import ray
 
 from drsweep.backends.base import Node
 from drsweep.backends.ray.nodes import on_each_node
+from drsweep.imports import import_for_good
 from drsweep.runs.failures import crash
 from drsweep.runs.spec import Allocation, Outcome, Site, gpu_id
 from drsweep.runs.watchdog import read_last_words, watching_worker
@@ -28,6 +29,7 @@ def watched(run: str, allocation: Allocation, gpu_index: int | None) -> Iterator
     """Train inside this block. The GPU is proved here too, as its node may have joined since the launch."""
     site, file = this_site(gpu_index), _folder() / f"{run}-{os.getpid()}"
     with watching_worker(allocation.hang_seconds, site, file, keeps_gpu_faults=allocation.workers > 1):
+        import_for_good("drsweep.runs.worker")
         from drsweep.runs.gpus import release_gpu_memory
         from drsweep.training.devices import prove_gpu
 
