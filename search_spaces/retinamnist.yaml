@@ -1,5 +1,5 @@
 # How far does a pretrained backbone get on RetinaMNIST, against the published AutoML results?
-# Validation has 120 photos, so there are only three configs, each over three seeds.
+# Validation has 120 photos, so there are only two configs, each over three seeds.
 hub: retinamnist
 objective: auc
 seeds: [0, 1, 2]
@@ -11,17 +11,16 @@ base:
   model: {name: timm, backbone: convnext_tiny.fb_in22k}
   optimizer: {name: adamw, lr: 1e-4}
   schedule: {name: cosine, warmup: 1}
-  augment: {flips: true, rotation: 15, jitter: 0.1}
+  augment: {flips: true, quarter_turns: true, rotation: 15, jitter: 0.1}  # the orientations of --tta
 
 search:
   strategy: ablation
   reference: Linear head
   variants:
     Fine-tuned: {}
-    Fine-tuned gently: {optimizer.lr: 3e-5}
     Linear head:
       model.frozen: true
       epochs: 30
       batch_size: 64
       optimizer.lr: 1e-3
-      augment: {flips: false, rotation: 0, jitter: 0}  # so that the features are computed once
+      augment: {rotation: 0, jitter: 0}  # so that the features are computed once for each orientation
