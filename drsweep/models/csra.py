@@ -50,13 +50,14 @@ class ResidualAttention(nn.Module):
         self.directions = nn.Parameter(torch.randn(len(temperatures) * outputs, width) / math.sqrt(width))
 
     def forward(self, features_NCHW: Tensor) -> Tensor:
-        positions_NPC = features_NCHW.flatten(2).transpose(1, 2)
-        scores = functional.linear(positions_NPC, functional.normalize(self.directions, dim=1))
-        heads = zip(scores.chunk(len(self.temperatures), dim=2), self.temperatures, strict=True)
-        return torch.stack([head.mean(1) + self.lam * _attended(head, t) for head, t in heads]).sum(0)
+        # A product for each photo, as a dense layer would first copy the whole map into another order.
+        directions = functional.normalize(self.directions, dim=1).expand(len(features_NCHW), -1, -1)
+        scores_NKP = torch.bmm(directions, features_NCHW.flatten(2))
+        heads = zip(scores_NKP.chunk(len(self.temperatures), dim=1), self.temperatures, strict=True)
+        return torch.stack([head.mean(2) + self.lam * _attended(head, t) for head, t in heads]).sum(0)
 
 
-def _attended(scores_NPK: Tensor, temperature: float) -> Tensor:
+def _attended(scores_NKP: Tensor, temperature: float) -> Tensor:
     if temperature == math.inf:
-        return scores_NPK.amax(1)
-    return ((temperature * scores_NPK).softmax(1) * scores_NPK).sum(1)
+        return scores_NKP.amax(2)
+    return ((temperature * scores_NKP).softmax(2) * scores_NKP).sum(2)
