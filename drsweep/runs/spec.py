@@ -32,6 +32,8 @@ class RunSpec:
     init_from: str | None
     plugins: tuple[str, ...]
     """Like `hub`, `pretrained` and `init_from`, digests of what the store holds."""
+    only_features: bool = False
+    """Whether this is a helper, which computes its share of the run's frozen features and trains nothing."""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,11 @@ def train_alone(spec: RunSpec, allocation: Allocation, report: Report) -> Outcom
 
 def train(spec: RunSpec, allocation: Allocation, report: Report, device: torch.device) -> Outcome:
     torch.set_num_threads(allocation.cpus)
+    if spec.only_features:
+        new_trainer(
+            spec, load_splits(spec), device, _share(allocation), allocation.nodes
+        ).compute_test_features()
+        return Outcome("finished")
     if _on_rank_zero(lambda: find_run(spec.store, spec.run) is not None):
         return Outcome("finished")  # by another sweep, since this run was queued
     attempt = Attempt(spec, allocation, device, writes=_is_rank_zero())
@@ -93,7 +98,7 @@ def _train(
     spec: RunSpec, attempt: Attempt, report: Report, device: torch.device, allocation: Allocation
 ) -> Outcome:
     splits = load_splits(spec)
-    trainer = new_trainer(spec, splits, device, min(1, allocation.gpus or 1), allocation.nodes)
+    trainer = new_trainer(spec, splits, device, _share(allocation), allocation.nodes)
     end_states = EndStates(spec, trainer.config)
     if not _resume(trainer, attempt):
         _extend_a_shorter_run(trainer, attempt, end_states)
@@ -159,6 +164,11 @@ def _extend_a_shorter_run(trainer: Trainer, attempt: Attempt, end_states: EndSta
             attempt.log(f"not going on from the finished run {run}, as {error}")
         else:
             attempt.resumed(trainer.history, 0, f"the finished run {run}")
+
+
+def _share(allocation: Allocation) -> float:
+    """How much of its device a worker has."""
+    return min(1, allocation.gpus or 1)
 
 
 def _is_rank_zero() -> bool:

@@ -13,6 +13,7 @@ from drsweep.dotted import settings_text, varying
 from drsweep.progress import Progress, RunStatus, SweepStatus
 from drsweep.runs.spec import Curve, Outcome, RunSpec
 from drsweep.scheduling.halt import Halt
+from drsweep.scheduling.helpers import FeatureHelpers
 from drsweep.scheduling.identity import StoredSweep
 from drsweep.scheduling.revisions import RevisionChoice
 from drsweep.scheduling.scheduler import TrialScheduler
@@ -58,7 +59,7 @@ class Coordinator:
         self._first_epoch: float | None = None
         self._trials_trained: set[int] = set()
         self._has_spare = False
-        self._stages = StageReader(stored.store)
+        self._stages, self._helpers = StageReader(stored.store), FeatureHelpers()
         for plugin in stored.plugins:
             plugin.save(stored.store)
         earlier = revision.state()
@@ -106,6 +107,14 @@ class Coordinator:
                 self._save_state_now_and_then()
             return spec
 
+    def next_helper(self, room: int) -> RunSpec | None:
+        """Return work for a worker that no run needs, if runs and helpers together are fewer than `room`."""
+        with self._lock:
+            if self.halt.reason or len(self._running) + len(self._helpers.running) >= room:
+                return None
+            offers = (self._helpers.helper_for(state.spec) for state in self._running.values())
+            return next(filter(None, offers), None)
+
     def on_epoch(self, run: str, curve: Curve) -> bool:
         """Whether the run should go on."""
         with self._lock:
@@ -125,6 +134,10 @@ class Coordinator:
     def on_end(self, run: str, outcome: Outcome) -> bool:
         """Record how a run ended, and return whether it will be tried again."""
         with self._lock:
+            if helper := self._helpers.running.pop(run, None):
+                if outcome.reason:
+                    self._progress.note(f"{helper.title} has given up: {_first_line(outcome.reason)}")
+                return False
             spec = self._running.pop(run).spec
             if outcome.kind == "lost":
                 self._losses[run, self._furthest[run]] += 1
@@ -156,6 +169,7 @@ class Coordinator:
     def show_status(self) -> None:
         stages = self._stages.of(list(self._running))  # outside the lock, as it asks the store
         with self._lock:
+            self._helpers.observe(stages)
             space, (ended, planned) = self._sweep.space, self._ended_and_planned()
             running = [
                 RunStatus(

@@ -201,6 +201,10 @@ class Trainer:
                 has_frozen_weights=bool(network.frozen_weights),
             )
 
+    def compute_test_features(self) -> None:
+        """Leaves the test photos' frozen features in the cache, where building this left the others."""
+        self._network.feed(self._data.test, Augment(), self._data.cache)
+
     def verify(self, result: Result) -> None:
         """Raises NotReproduced unless the result's weights, loaded afresh, give its validation outputs."""
         with self._best_weights(), self._seeded(epoch=0, rank=0):

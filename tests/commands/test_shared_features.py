@@ -6,9 +6,14 @@ import numpy as np
 import pytest
 
 import drsweep
+from drsweep.pieces import COMPUTING_FEATURES
+from drsweep.progress import Stage
+from drsweep.runs.spec import Allocation
+from drsweep.runs.worker import train_alone
 from drsweep.store.evaluations import tta_key
 from drsweep.store.predictions import decode_predictions
 from drsweep.store.runs import find_run
+from drsweep.store.stages import StageReader
 from drsweep.training import stored_features
 from tests.models.test_pretrained import published
 
@@ -55,3 +60,27 @@ def test_folds_and_tta_compute_each_image_in_each_orientation_once(passes, store
     )
     monkeypatch.setattr(stored_features, "MOST_FEATURE_BYTES", 0)
     assert np.abs(outputs()[1] - shared).max() < np.abs(shared[0] - shared[1]).max() / 100
+
+
+def test_an_idle_worker_helps_a_run_with_much_left_and_passes_its_pieces_on(
+    passes, begin, store, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("drsweep.training.network._MULTIPLY_ADDS_FOR_A_BYTE", {"cpu": 0})
+    base = {"image_size": 16, "epochs": 1, "model": published(tmp_path)[1] | {"frozen": True}}
+    coordinator = begin({"strategy": "ablation", "variants": {"A": {}}}, base).coordinator
+    spec, two_nodes = coordinator.next_run(), Allocation(1, 1, 0, 2, nodes=2)
+
+    def helper_at(done, room):
+        monkeypatch.setattr(StageReader, "of", lambda *_: {spec.run: Stage(COMPUTING_FEATURES, done, 100)})
+        coordinator.show_status()
+        return coordinator.next_helper(room)
+
+    assert (helper_at(99, room=2), helper_at(1, room=1)) == (None, None)
+    helper = helper_at(1, room=2)
+    assert helper_at(1, room=2) is None
+    assert not coordinator.on_end(helper.run, train_alone(helper, two_nodes, None))
+    assert (sum(passes), store.children("runs"), coordinator.running_count()) == (80, [], 1)
+
+    monkeypatch.setenv("DRSWEEP_CACHE", str(tmp_path / "another node"))
+    assert train_alone(spec, two_nodes, coordinator.on_epoch).kind == "finished"
+    assert sum(passes) == 80
