@@ -1,21 +1,23 @@
-"""20 linear heads on one frozen backbone against 1, each from the command to the leaderboard.
+"""Heads on one frozen backbone: how workers share its features, and what more heads and `evaluate` cost.
 
-    python -m benchmarks.frozen_backbone DATA
+    python -m benchmarks.frozen_backbone DATA [--size 128] [--repeats 1]
 
-DATA is the folder that holds RetinaMNIST. The hub and the weights are in the store before the clock starts,
-and each launch has an empty cache. The backbone's weights are random, which costs as much as any.
+DATA is the folder that holds RetinaMNIST. The model is the plug-in of docs/own-study.md. Each time is that of
+a whole command on a local Ray, with an empty cache. The hub and the weights are in the store before the clock
+starts. The backbone's weights are random, which costs as much as any.
 """
 
 import json
 import os
+import re
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
 import timm
 import torch
+import typer
 
 from benchmarks.timing import ratio, seconds_of_module
 from drsweep.models.zoo import Timm
@@ -23,36 +25,65 @@ from drsweep.options import Json
 from drsweep.runs.pretrained import store_pretrained
 from drsweep.store import open_store
 
-REPEATS = 3
+STUDY = Path(__file__).parents[1] / "docs" / "own-study.md"
 MODEL: Json = {"backbone": "resnet18", "weights": "weights.pt", "frozen": True}
+VARIANTS = [("Attention", {}), ("Plain", {"model.attention": False})]
+OTHER_HUB = {"sources": [{"name": "phantom", "patients": 540, "photo_size": 48}]}
+"""As many photos as RetinaMNIST trains on."""
+COMPARISONS = [
+    ("A trial of two seeds on one worker, against two workers", "trial on one", "trial"),
+    ("20 heads against 1, on two workers", "heads", "head"),
+    ("`evaluate` of those 20 on 1,080 new photos, against training them", "evaluate", "heads"),
+]
 
 
-def seconds_of_launch(folder: Path, runs: int) -> float:
+def timed(folder: Path, *arguments: object) -> float:
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["DRSWEEP_CACHE"] = cache
+        return seconds_of_module("drsweep", *arguments, "--store", folder / "store")
+
+
+def seconds_of_launch(folder: Path, size: int, variants: int, seeds: int, workers: int) -> float:
     sweep = {
         "hub": "retinamnist",
-        "base": {"image_size": 128, "epochs": 20, "batch_size": 64, "model": {"name": "timm", **MODEL}},
-        "search": {"strategy": "grid", "axes": {"optimizer.lr": [1e-3 * 1.2**run for run in range(runs)]}},
+        "plugins": ["attention.py"],
+        "seeds": list(range(seeds)),
+        "resources": {"parallel": workers},
+        "base": {"image_size": size, "epochs": 10, "batch_size": 64, "model": {"name": "attentive", **MODEL}},
+        "search": {"strategy": "ablation", "variants": dict(VARIANTS[:variants])},
     }
     (folder / "heads.yaml").write_text(json.dumps(sweep))
-    with tempfile.TemporaryDirectory() as fresh:
-        os.environ["DRSWEEP_CACHE"] = f"{fresh}/cache"
-        store = shutil.copytree(folder / "store", f"{fresh}/store")
-        return seconds_of_module("drsweep", "launch", folder / "heads.yaml", "--store", store)
+    shutil.rmtree(folder / "store", ignore_errors=True)
+    shutil.copytree(folder / "prepared", folder / "store")
+    return timed(folder, "launch", folder / "heads.yaml")
 
 
-def main(data: str) -> None:
+def one_turn(folder: Path, size: int) -> dict[str, float]:
+    return {
+        "trial on one": seconds_of_launch(folder, size, variants=1, seeds=2, workers=1),
+        "trial": seconds_of_launch(folder, size, variants=1, seeds=2, workers=2),
+        "head": seconds_of_launch(folder, size, variants=1, seeds=1, workers=2),
+        "heads": seconds_of_launch(folder, size, variants=2, seeds=10, workers=2),
+        "evaluate": timed(folder, "evaluate", "heads", "--on", folder / "other.yaml"),
+    }
+
+
+def main(data: str, size: int = 128, repeats: int = 1) -> None:
     os.environ["DRSWEEP_DATA"] = data
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        (plugin,) = re.findall(r"`attention.py`:\s+```python\n(.*?)```", STUDY.read_text(), re.DOTALL)
+        (folder / "attention.py").write_text(plugin)
+        (folder / "other.yaml").write_text(json.dumps(OTHER_HUB))
         torch.save(timm.create_model(MODEL["backbone"]).state_dict(), folder / MODEL["weights"])
         store_pretrained(Timm(**MODEL), open_store(str(folder / "store")), folder)
-        seconds_of_module("drsweep", "prepare", "retinamnist", "--store", folder / "store")
-        turns = [(seconds_of_launch(folder, 1), seconds_of_launch(folder, 20)) for _ in range(REPEATS)]
-    one, twenty = zip(*turns, strict=True)
-    print(
-        f"20 runs take {ratio(twenty, one)} the time of 1: {median(twenty):.1f} s against {median(one):.1f} s"
-    )
+        timed(folder, "prepare", "retinamnist", "--address", "inline")
+        (folder / "store").rename(folder / "prepared")
+        turns = [one_turn(folder, size) for _ in range(repeats)]
+    for title, *ways in COMPARISONS:
+        own, other = ([turn[way] for turn in turns] for way in ways)
+        print(f"{title}: {ratio(own, other)} the time, {median(own):.1f} s against {median(other):.1f} s")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    typer.run(main)

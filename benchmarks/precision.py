@@ -2,7 +2,7 @@
 
     python -m benchmarks.precision
 
-The ratio is 1 on a processor without bfloat16. The two sides take turns, and each one's best epoch counts,
+It needs a processor with bfloat16. The two sides take turns, and each one's best epoch counts,
 in processor time.
 """
 
@@ -14,6 +14,7 @@ import torch
 from drsweep.classes import DR_GRADES
 from drsweep.config.parse import parse
 from drsweep.training.config import RunConfig
+from drsweep.training.precision import processor_has_bfloat16
 from drsweep.training.trainer import Data, Photos, Trainer
 
 BACKBONES = {"resnet18": 128, "convnext_tiny": 64, "efficientnet_b0": 128, "vit_small_patch16_224": 112}
@@ -39,6 +40,9 @@ def epoch_seconds(run: Trainer) -> float:
 
 
 def main() -> None:
+    if not processor_has_bfloat16():
+        print("This processor has no bfloat16, so `precision: mixed` is float32 here. Nothing is timed.")
+        return
     torch.set_num_threads(1)
     for backbone, side in BACKBONES.items():
         runs = [trainer(backbone, precision) for precision in ("float32", "mixed")]

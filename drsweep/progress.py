@@ -79,6 +79,10 @@ class Progress:
     def note(self, text: str) -> None:
         """Report one line that the user should read."""
 
+    def note_on_split(self, text: str) -> None:
+        """Report a line about a hub's split, which matters only to those who train on that hub."""
+        self.note(text)
+
     def stage(self, name: str, done: int, total: int) -> None:
         """Report that `done` of the `total` items of a stage are finished."""
 

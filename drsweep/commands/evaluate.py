@@ -80,8 +80,25 @@ def evaluate(
     return build_leaderboard([revision], top=top, options=options)
 
 
+class _WithoutSplits(Progress):
+    """Passes on what a build reports, but for notes on the split. All the other hub's photos are scored."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def note(self, text: str) -> None:
+        self._progress.note(text)
+
+    def note_on_split(self, text: str) -> None:
+        pass
+
+    def stage(self, name: str, done: int, total: int) -> None:
+        self._progress.stage(name, done, total)
+
+
 def _evaluate(context: Context, sweep: str, other: HubFile, top: int | None, options: BoardOptions) -> None:
     store, progress, tta = context.store, context.progress, options.method.tta
+    building = replace(context, progress=_WithoutSplits(progress))
     revision = find_revision(store, sweep)
     board = rank_trials([revision], options=options)
     runs = _finished_runs(cut(board, top))
@@ -89,12 +106,12 @@ def _evaluate(context: Context, sweep: str, other: HubFile, top: int | None, opt
         raise InputError(f"{revision} has no completed trial to score. Launch it first.")
     measurer = BoardMeasurer(cut(board, top))  # which refuses options that do not fit the sweep
     plans = {
-        hub: _planned_like(store, hub, other, context.data, progress)
+        hub: _planned_like(store, hub, other, context.data, building.progress)
         for hub in sorted({run.hub for run in runs})
     }
     store.check_writable()
     with open_backend(context.address, progress) as backend:
-        hubs = {hub: built(plan, context, backend) for hub, plan in plans.items()}
+        hubs = {hub: built(plan, building, backend) for hub, plan in plans.items()}
         evaluation, kept = _without_overlap(
             revision, _finished_runs(board), next(iter(hubs.values())), other.spec.name
         )

@@ -139,7 +139,7 @@ def note_cautions(record: HubRecord, progress: Progress) -> None:
         )
     if hub.without_patient and any(hub.without_patient.values()):
         counts = ", ".join(f"{split} {count:,}" for split, count in hub.without_patient.items())
-        progress.note(
+        progress.note_on_split(
             f"hub {hub.name}: patients are unknown for some or all photos ({counts}), so one person's eyes "
             "may be in two splits. A source's `patient` or `patient_pattern` names them."
         )

@@ -5,22 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from drsweep.config.parse import parse
 from drsweep.hub.imaging.augment import ORIGINAL
 from drsweep.hub.load import HubArrays, load_hub, splits_of_fold
 from drsweep.plugins.loading import PLUGINS
 from drsweep.results.stats.answers import joined
-from drsweep.runs.features import feature_cache
-from drsweep.runs.weights import WeightsReader, precision_of
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, SplitName, read_hub
 from drsweep.store.plugins import read_plugin
 from drsweep.store.predictions import Predictions
 from drsweep.store.runs import RunRecord
-from drsweep.training.config import RunConfig
-from drsweep.training.data import Rows
-from drsweep.training.panel import Panel
+
+_Rows = NDArray[np.int64]
 
 _MAX_RUNS_IN_A_PANEL = 256
 _MAX_TASKS = 64
@@ -52,14 +50,23 @@ class PredictionTask:
         return [splits for runs in self.panels for splits in self._predict(runs)]
 
     def _predict(self, runs: Sequence[RunRecord]) -> list[dict[SplitName, Predictions]]:
+        # They import torch, which the driver has no use for.
+        from drsweep.runs.features import feature_cache
+        from drsweep.runs.weights import WeightsReader, precision_of
+        from drsweep.training.config import RunConfig
+        from drsweep.training.panel import Panel
+
         store, first = self.store, runs[0]
         PLUGINS.provide(read_plugin(store, plugin) for plugin in first.plugins)
         panel, weights = Panel(len(read_hub(store, first.hub).summary.classes)), WeightsReader(store)
         for run in runs:
-            panel.add(parse(RunConfig, run.config), weights.tensors(run), run.thresholds, precision_of(run))
+            config = parse(RunConfig, run.config)
+            panel.add(config, weights.tensors(run), run.thresholds, precision_of(run))
         parts: list[dict[SplitName, list[Predictions]]] = [{} for _ in runs]
         splits = load_hub(store, self.hub, first.config["image_size"])
-        cache = feature_cache(self.hub, splits) if self._is_worth_caching(runs) else None
+        # Only pretrained weights give features that other runs can use.
+        is_shared = config.model.pretrained_weights() and not any(run.init_from for run in runs)
+        cache = feature_cache(self.hub, splits) if is_shared and self._wants_whole_pieces() else None
         for split, arrays, rows in self._rows(splits, first.fold):
             about = arrays.photo[rows], arrays.patient[rows], arrays.source[rows], arrays.labels[rows]
             given = panel.answers(arrays.images, rows, self.tta, cache.locate(arrays) if cache else None)
@@ -67,16 +74,13 @@ class PredictionTask:
                 own.setdefault(split, []).append(Predictions(*about, *answers))
         return [{split: joined(each) for split, each in own.items()} for own in parts]
 
-    def _is_worth_caching(self, runs: Sequence[RunRecord]) -> bool:
-        """Whether other runs could use these frozen features, and whole pieces of them are wanted."""
-        rows = sum(shard.rows for shard in self.hub.shards)
-        is_pretrained = parse(RunConfig, runs[0].config).model.pretrained_weights() is not None
-        is_mostly_wanted = self.kept is None or len(self.kept) >= 0.9 * rows
-        return is_pretrained and is_mostly_wanted and not any(run.init_from for run in runs)
+    def _wants_whole_pieces(self) -> bool:
+        """Whether few of the features that the cache would compute are of photos that are left out."""
+        return self.kept is None or len(self.kept) >= 0.9 * sum(shard.rows for shard in self.hub.shards)
 
     def _rows(
         self, splits: dict[SplitName, HubArrays], fold: int | None
-    ) -> Iterator[tuple[SplitName, HubArrays, Rows]]:
+    ) -> Iterator[tuple[SplitName, HubArrays, _Rows]]:
         """Yield this share's rows, so that the shares of a split, one after the other, keep its order."""
         if self.kept is None:
             splits = splits if fold is None else splits_of_fold(fold, self.hub, splits)
@@ -97,7 +101,7 @@ class PredictionTask:
         for number, arrays in enumerate(splits.values()):
             yield "test", arrays, rows[numbers == number]
 
-    def _share_of(self, rows: Rows) -> Rows:
+    def _share_of(self, rows: _Rows) -> _Rows:
         return np.array_split(rows, self.shares)[self.share]
 
 

@@ -83,10 +83,10 @@ def without_borrowed(content: bytes, lenders: Iterable[tuple[str, bytes]]) -> tu
 def _matches(weights: Mapping[str, Tensor], lender: Mapping[str, Tensor]) -> dict[str, str]:
     """Map the name of each weight that the lender holds bit for bit to its name there."""
     candidates = defaultdict(list)
-    for name, tensor in lender.items():
+    for name, tensor in sorted(lender.items()):
         candidates[_outline(tensor)].append(name)
     matches = {}
-    for name, tensor in weights.items():
+    for name, tensor in sorted(weights.items()):  # so that runs which borrow alike say so in the same words
         same = (each for each in candidates[_outline(tensor)] if _bytes(lender[each]).equal(_bytes(tensor)))
         if source := next(same, None):
             matches[name] = source

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import drsweep
+from drsweep.hub.sources.phantom import Eye
 from drsweep.pieces import COMPUTING_FEATURES
 from drsweep.progress import Stage
 from drsweep.runs.spec import Allocation
@@ -33,7 +34,9 @@ def passes(tmp_path, monkeypatch):
     return counts
 
 
-def test_folds_and_tta_compute_each_image_in_each_orientation_once(passes, store, tmp_path, monkeypatch):
+def test_folds_and_tta_compute_each_image_in_each_orientation_once(
+    passes, store, tmp_path, monkeypatch, capsys
+):
     hub = {"sources": [{"name": "phantom", "patients": PHOTOS // 2}], "size": 16, "augment": ["flip_both"]}
     (tmp_path / "folded.yaml").write_text(json.dumps(hub | {"split": {"folds": 3, "test": "each"}}))
     model = published(tmp_path)[1] | {"frozen": True}
@@ -54,6 +57,13 @@ def test_folds_and_tta_compute_each_image_in_each_orientation_once(passes, store
     trained, shared = outputs()
     assert (trained, sum(passes) - trained) == (2 * PHOTOS * 4, PHOTOS * 4)
     assert not store.entries("features")
+
+    for photo, grade in enumerate("012340"):
+        (tmp_path / "other" / grade).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "other" / grade / f"{photo}.png").write_bytes(Eye(9, photo, False, 0.5, 0, 48).read())
+    passes.clear()
+    drsweep.evaluate("heads", on=tmp_path / "other", **where)
+    assert (sum(passes), "two splits" in capsys.readouterr().err) == (6, False)
 
     store.delete_many(
         [entry.key for folder in ("runs", "sweeps", "end-states") for entry in store.entries(folder)]

@@ -14,9 +14,11 @@ from drsweep.progress import Progress
 def note_gaps(spec: HubSpec, selection: Selection, ledger: Sequence[Line], progress: Progress) -> None:
     trained = zip(spec.classes.names, selection.counts(len(spec.classes))["train"], strict=True)
     if absent := [name for name, rows in trained if not rows]:
-        progress.note(f"hub {spec.name}: no training photo is {' or '.join(absent)}. Check `classes`.")
+        progress.note_on_split(
+            f"hub {spec.name}: no training photo is {' or '.join(absent)}. Check `classes`."
+        )
     if spec.split.leave_out and (unused := sum(len(member.rows) == 1 for member in selection.members)):
-        progress.note(
+        progress.note_on_split(
             f"hub {spec.name}: {unused:,} photos are tested and never trained on, as they were undersampled "
             "or their patients have photos in two sources."
         )
@@ -33,7 +35,7 @@ def note_split(spec: HubSpec, photos: Sequence[Photo], progress: Progress) -> No
         if has_own_split(photos) and split.official is None:
             cause = "`protocol: paper`" if spec.protocol == "paper" else "the shares under `split`"
             cause = "testing every photo" if split.rotation else cause
-            progress.note(f"hub {spec.name}: the own split of {owners} is set aside for {cause}.")
+            progress.note_on_split(f"hub {spec.name}: the own split of {owners} is set aside for {cause}.")
         return
     to_cut = parts_to_cut(split, photos)
     trained = {photo.source for photo in photos if photo.official_split in (None, "train")}
@@ -47,11 +49,15 @@ def note_split(spec: HubSpec, photos: Sequence[Photo], progress: Progress) -> No
             for part, names in cuts.items()
         ]
         more += [" All but the test set is divided into folds."] * bool(split.folds)
-        progress.note(
+        progress.note_on_split(
             f"hub {spec.name}: the own split of {owners} is kept.{''.join(more)} "
             "For another, give shares, as in `split: {val: 0.1, test: 0.1}`."
         )
     if split.without_defaults().val and "val" not in cuts:
-        progress.note(f"hub {spec.name}: `split.val` has no effect, as its sources have validation sets.")
+        progress.note_on_split(
+            f"hub {spec.name}: `split.val` has no effect, as its sources have validation sets."
+        )
     if split.seed and not (cuts or split.folds or spec.balance):
-        progress.note(f"hub {spec.name}: `split.seed` has no effect, as its sources settle the whole split.")
+        progress.note_on_split(
+            f"hub {spec.name}: `split.seed` has no effect, as its sources settle the whole split."
+        )
