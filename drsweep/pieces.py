@@ -44,7 +44,7 @@ class Exchange(Protocol):
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureTable:
     """A float32 array, and how to compute any piece of it."""
 
     name: str
@@ -62,7 +62,7 @@ class Table:
 
 
 def filled(
-    tables: Sequence[Table], folder: Path | None, exchange: Exchange | None = None
+    tables: Sequence[FeatureTable], folder: Path | None, exchange: Exchange | None = None
 ) -> list[NDArray[np.float32]]:
     """Return the tables with their wanted rows in place. All who name the same folder share the work."""
     if folder:
@@ -86,7 +86,7 @@ class _Progress:
         self.done, self._total = 0, total
         self.report()
 
-    def compute(self, table: Table, rows: range) -> NDArray[np.float32]:
+    def compute(self, table: FeatureTable, rows: range) -> NDArray[np.float32]:
         parts = []
         for part in table.compute(rows):
             parts.append(part)
@@ -104,7 +104,7 @@ class _Progress:
 class _File:
     """A table in the node's cache."""
 
-    def __init__(self, table: Table, file: BinaryIO) -> None:
+    def __init__(self, table: FeatureTable, file: BinaryIO) -> None:
         self.table, self._file = table, file
         self.array: NDArray[np.float32] = np.memmap(file, np.float32, "r", shape=table.shape)
 
@@ -184,7 +184,7 @@ class _Worker:
             fcntl.lockf(self._claims, fcntl.LOCK_UN, 1, byte)
 
 
-def _open(folder: Path, table: Table) -> BinaryIO:
+def _open(folder: Path, table: FeatureTable) -> BinaryIO:
     size = 4 * math.prod(table.shape) + _MARK_BYTES * math.ceil(table.shape[0] / table.piece_rows)
     return open_unchecked_entry(folder / f"{table.name}.table", size)
 

@@ -12,7 +12,7 @@ import pytest
 from drsweep import pieces
 from drsweep.cache import entry_path, make_room
 from drsweep.commands.clean import clean
-from drsweep.pieces import Table, filled
+from drsweep.pieces import FeatureTable, filled
 from drsweep.store.features import StoreExchange
 from drsweep.store.holds import holding
 
@@ -41,7 +41,7 @@ def fill(node="a", exchange=None, wanted=range(20), before=lambda start: None):
         computed.append(rows.start)
         return np.array_split(VALUES[rows], 2)
 
-    (array,) = filled([Table("3" * 16, VALUES.shape, 6, compute, wanted)], entry_path(node), exchange)
+    (array,) = filled([FeatureTable("3" * 16, VALUES.shape, 6, compute, wanted)], entry_path(node), exchange)
     assert np.array_equal(array[wanted], VALUES[wanted])
     return computed
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from drsweep.digest import digest
-from drsweep.pieces import Table, filled
+from drsweep.pieces import FeatureTable, filled
 from drsweep.training.augment import oriented
 from drsweep.training.batches import Feed, as_input, rows_of, to_device
 from drsweep.training.data import Rows
@@ -64,14 +64,14 @@ def stored_features(
 
 def _table(
     front: FixedFront, runtime: Runtime, key: int, section: Section, orientation: int, wanted: Rows
-) -> Table:
+) -> FeatureTable:
     # Rounding may depend on which images share a pass, so that goes by the hub alone, and not by the run.
     count, side = len(section.rows), section.images.shape[1]
     pass_size = max(1, _PIXELS_IN_A_PASS // side**2)
     piece_rows = pass_size * max(_FEWEST_PASSES_IN_A_PIECE, math.ceil(count / pass_size / _MOST_PIECES))
     name = digest([front.key, key, count, side, orientation, pass_size, piece_rows])
     compute = partial(_features, front, runtime, section, orientation, pass_size)
-    return Table(name, (count, *front.shape), piece_rows, compute, wanted)
+    return FeatureTable(name, (count, *front.shape), piece_rows, compute, wanted)
 
 
 def _features(
