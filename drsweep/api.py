@@ -35,13 +35,13 @@ def __getattr__(name: str) -> Callable[..., Any]:
     return function
 
 
-def _as_frame(result: object) -> Any:
+def _as_frame(result: Any) -> Any:
+    if type(result).__name__ not in ("Leaderboard", "Predicted"):  # by name, as importing them takes long
+        return result
     import pandas as pd
 
-    from drsweep.commands.predict import Predicted
+    if type(result).__name__ == "Predicted":
+        return pd.DataFrame(result.rows)
     from drsweep.results.exports.rows import table_records
-    from drsweep.results.leaderboard.board import Leaderboard
 
-    if isinstance(result, Leaderboard):
-        return pd.DataFrame(table_records(result)).astype({"rank": "Int64", "trial": "Int64"})
-    return pd.DataFrame(result.rows) if isinstance(result, Predicted) else result
+    return pd.DataFrame(table_records(result)).astype({"rank": "Int64", "trial": "Int64"})

@@ -248,8 +248,11 @@ class _Scorer:
         if metric in ("referable_auc", "referable_average_precision"):
             area = _auc if metric == "referable_auc" else _average_precision
             return area(labels >= cut, probabilities[:, cut:].sum(1), weights)
-        referrals = _confusions((labels >= cut).astype(int), (predicted >= cut).astype(int), weights, 2)
-        return _class_rates("recall", referrals)[:, int(metric == "referable_sensitivity")]
+        of_referable = metric == "referable_sensitivity"
+        counted = (labels >= cut) == of_referable
+        right = counted & ((predicted >= cut) == of_referable)
+        part, whole = (weights @ each.astype(weights.dtype) for each in (right, counted))
+        return np.divide(part, whole, dtype=np.float64)
 
 
 def _confusions(labels: Labels, predicted: Labels, weights: Weights, size: int) -> Floats:

@@ -93,3 +93,8 @@ def test_search_and_results_load_neither_ray_nor_torch():
 )
 def test_commands_load_only_what_they_need(arguments, unwanted):
     assert loaded_after(f"from drsweep.cli.app import main; main({arguments})").isdisjoint(unwanted)
+
+
+def test_looking_at_a_store_loads_nothing_that_reads_predictions():
+    code = "import drsweep.cli.show, drsweep.commands.clean; drsweep.status(store='no-such-store')"
+    assert loaded_after(code).isdisjoint({"pyarrow", "pandas", "scipy", "torch"})

@@ -11,7 +11,7 @@ from drsweep.classes import Classes
 from drsweep.config.parse import parse
 from drsweep.deploy.attribution import HeatMap, heat_maps
 from drsweep.errors import InputError
-from drsweep.hub.load import load_hub, splits_of_fold
+from drsweep.hub.load import load_images
 from drsweep.pages import jpeg_url, page_environment
 from drsweep.plugins.loading import PLUGINS
 from drsweep.progress import Progress
@@ -54,14 +54,13 @@ def explanation_page(
     classes, answers = hub.summary.classes, read_predictions(store, run, split)
     if not len(answers.label):
         raise InputError(f"Hub {hub.summary.name} has no test photos. Leave out --test.")
-    splits = load_hub(store, hub, config.image_size)
-    images = (splits if run.fold is None else splits_of_fold(run.fold, hub, splits))[split].images
 
     worst = worst_mistakes(answers, classes, mistakes)
     usual = [typical_photos(answers, label, typical) for label in range(len(classes))]
     rows = sorted({*worst, *(row for each in usual for row in each)})
+    images = load_images(store, hub, config.image_size, split, run.fold, rows)
     predictor = Predictor(config, len(classes), complete_weights(store, run), run.thresholds)
-    method, maps = heat_maps(predictor, images[rows], classes, progress)
+    method, maps = heat_maps(predictor, images, classes, progress)
     shown = [_enlarged(cv2.GaussianBlur(each.values, (0, 0), config.image_size / 128)) for each in maps]
     # One scale for all photos, so that a map on which little depends looks faint.
     scale = float(np.quantile(np.abs(shown), 0.998)) or 1.0
@@ -72,10 +71,10 @@ def explanation_page(
             classes.names[answers.predicted[row]],
             float(answers.probabilities[row, answers.predicted[row]]),
             heat,
-            jpeg_url(_enlarged(images[row]), _JPEG_QUALITY),
-            jpeg_url(_overlaid(_enlarged(images[row]), values / scale), _JPEG_QUALITY),
+            jpeg_url(_enlarged(image), _JPEG_QUALITY),
+            jpeg_url(_overlaid(_enlarged(image), values / scale), _JPEG_QUALITY),
         )
-        for row, heat, values in zip(rows, maps, shown, strict=True)
+        for row, image, heat, values in zip(rows, images, maps, shown, strict=True)
     }
     is_right = answers.label == answers.predicted
     template = page_environment("drsweep.deploy").get_template("explain.html")

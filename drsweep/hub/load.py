@@ -74,6 +74,30 @@ def load_hub(store: Store, record: HubRecord, image_size: int) -> dict[SplitName
     return {split: HubArrays(*(next(arrays) for _ in _COLUMNS)) for split in SPLITS}
 
 
+def load_images(
+    store: Store, record: HubRecord, image_size: int, split: SplitName, fold: int | None, rows: Sequence[int]
+) -> NDArray[np.uint8]:
+    """Return a few rows of a split, or of a fold's part of it, from only the shards that hold them."""
+    of_fold = None if fold is None else _rows_of_fold(fold, record, split)
+    stored = np.array(rows, np.intp) if of_fold is None else of_fold[list(rows)]
+    shards = [shard for shard in record.shards if shard.split == split]
+    starts = np.cumsum([0, *(shard.rows for shard in shards)])
+    shard_of_row = np.searchsorted(starts, stored, side="right") - 1
+    needed = np.unique(shard_of_row)
+    contents = _fetched_ahead(partial(_shard_content, store, False), [shards[number] for number in needed])
+    images = np.empty((len(rows), image_size, image_size, 3), np.uint8)
+    for number, content in zip(needed, contents, strict=True):
+        column = parquet.decode(content)["image"]
+        for place in np.flatnonzero(shard_of_row == number):
+            images[place] = _image(column[int(stored[place] - starts[number])].as_py(), record, image_size)
+    return images
+
+
+def _image(stored: bytes, record: HubRecord, size: int) -> NDArray[np.uint8]:
+    side = record.summary.size
+    return resized(np.frombuffer(stored, np.uint8).reshape(side, side, 3), size, size)
+
+
 def images_digest(record: HubRecord) -> str:
     """Return a short digest of the hub's very pixels, which another build of it might round differently."""
     return digest([_CACHE_VERSION, [shard.sha256 for shard in record.shards]])[:8]
@@ -91,7 +115,6 @@ def shard_bytes(record: HubRecord, shards: Iterable[Shard] | None = None) -> int
 
 
 def _array_chunks(store: Store, record: HubRecord, size: int) -> Iterator[bytes]:
-    stored_size = record.summary.size
     absent = [shard for shard in record.shards if not _shard_path(shard).exists()]
     # Copies of the shards only spare a download for the next size, so a tight cache does without.
     keeps_copies = make_room(shard_bytes(record, absent))
@@ -100,9 +123,7 @@ def _array_chunks(store: Store, record: HubRecord, size: int) -> Iterator[bytes]
     def images(shards: list[Shard], columns: dict[str, list[object]]) -> Iterator[NDArray[np.uint8]]:
         for content in _fetched_ahead(fetch, shards):
             table = parquet.decode(content).to_pydict()
-            shape = (stored_size, stored_size, 3)
-            photos = (np.frombuffer(image, np.uint8).reshape(shape) for image in table.pop("image"))
-            yield from (resized(photo, size, size) for photo in photos)
+            yield from (_image(image, record, size) for image in table.pop("image"))
             for name, values in table.items():
                 columns["labels" if name == "label" else name] += values
 
@@ -170,20 +191,23 @@ def splits_of_fold(
     A cross-validated hub stores a photo at most once in each split, with `val` and `test` sorted by fold. A
     fold is a choice among those rows, so the folds share one copy of the hub.
     """
+    parts = {split: (splits[split], _rows_of_fold(fold, record, split)) for split in SPLITS}
+    return {split: arrays if rows is None else _only(arrays, rows) for split, (arrays, rows) in parts.items()}
+
+
+def _rows_of_fold(fold: int, record: HubRecord, split: SplitName) -> NDArray[np.intp] | None:
+    """Return which of the split's stored rows are the fold's, or None if it has them all."""
     folds, rotation = record.folds, record.summary.rotation
-    val = _parts_of(
-        splits["val"], [each.val_rows for each in folds], validation_parts(fold, len(folds), rotation)
-    )
-    test = (
-        _parts_of(splits["test"], [each.test_rows or 0 for each in folds], [fold])
-        if rotation
-        else splits["test"]
-    )
-    return {"train": splits["train"], "val": val, "test": test}
+    if split == "val":
+        sizes, parts = [each.val_rows for each in folds], validation_parts(fold, len(folds), rotation)
+    elif split == "test" and rotation:
+        sizes, parts = [each.test_rows or 0 for each in folds], [fold]
+    else:
+        return None
+    return np.flatnonzero(np.isin(np.repeat(np.arange(len(sizes)), sizes), parts))
 
 
-def _parts_of(arrays: HubArrays, sizes: Sequence[int], parts: Sequence[int]) -> HubArrays:
-    rows = np.flatnonzero(np.isin(np.repeat(np.arange(len(sizes)), sizes), parts))
+def _only(arrays: HubArrays, rows: NDArray[np.intp]) -> HubArrays:
     is_one_stretch = rows[-1] - rows[0] + 1 == len(rows)  # which a memory map gives without a copy
     chosen = slice(rows[0], rows[-1] + 1) if is_one_stretch else rows
     return HubArrays(*(getattr(arrays, each.name)[chosen] for each in fields(HubArrays)))

@@ -51,7 +51,9 @@ class StoreListing:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.sizes = {entry.key: entry.size for folder in FOLDERS for entry in store.entries(folder)}
+        self.sizes = {
+            entry.key: entry.size for entries in store.map(store.entries, FOLDERS) for entry in entries
+        }
         self.files: dict[str, dict[str, list[str]]] = {kind: defaultdict(list) for kind in _OWNERS}
         """The keys of each run, hub and so on, by its kind and then its id. A revision's id is `cct@2`."""
         for kind, pattern in _OWNERS.items():

@@ -50,7 +50,8 @@ class LocalStore(Store):
     def delete_many(self, keys: Sequence[str]) -> None:
         super().delete_many(keys)
         # The top folders stay, as other commands may be about to write into them.
-        for folder in sorted({each for key in keys for each in Path(key).parents[:-2]}, reverse=True):
+        folders = {each for key in keys for each in Path(key).parents[:-2]}
+        for folder in sorted(map(str, folders), reverse=True):
             with suppress(OSError):
                 (self.root / folder).rmdir()
 
@@ -60,9 +61,10 @@ class LocalStore(Store):
 
     def unfinished_writes(self, folder: str) -> list[ListedFile]:
         found = []
-        for path in (self.root / folder).rglob(f"{UNFINISHED}*"):
-            with suppress(FileNotFoundError):
-                found.append(ListedFile(path.relative_to(self.root).as_posix(), path.stat().st_size, ""))
+        for parent, _, names in os.walk(self.root / folder):
+            for path in (Path(parent, name) for name in names if name.startswith(UNFINISHED)):
+                with suppress(FileNotFoundError):
+                    found.append(ListedFile(path.relative_to(self.root).as_posix(), path.stat().st_size, ""))
         return found
 
     def is_linked(self, key: str) -> bool:
@@ -71,21 +73,23 @@ class LocalStore(Store):
 
     def entries(self, folder: str = "") -> list[ListedFile]:
         with self._path(folder) as path:
-            return sorted(self._walk(path, frozenset()))
+            prefix = "".join(f"{part}/" for part in path.relative_to(self.root).parts)
+            return sorted(self._walk(str(path), prefix, (os.path.realpath(path),)))
 
     def children(self, folder: str = "") -> list[str]:
         with self._path(folder) as path:
             return sorted(child.name for child in _listing(path))
 
-    def _walk(self, folder: Path, above: frozenset[Path]) -> Iterator[ListedFile]:
-        # Datasets are often linked into place, so links are followed, except round a loop.
-        real = folder.resolve()
-        if real in above:
-            return
-        prefix = "".join(f"{part}/" for part in folder.relative_to(self.root).parts)
+    def _walk(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[ListedFile]:
+        """`above` holds the real paths of the folders on the way here, this one's last."""
         for child in _listing(folder):
             if child.is_dir():
-                yield from self._walk(Path(child.path), above | {real})
+                # Datasets are often linked into place, so links are followed, except round a loop.
+                real = (
+                    os.path.realpath(child) if child.is_symlink() else f"{above[-1].rstrip('/')}/{child.name}"
+                )
+                if real not in above:
+                    yield from self._walk(child.path, f"{prefix}{child.name}/", (*above, real))
             elif child.is_file():
                 with suppress(FileNotFoundError):  # deleted since the listing
                     stat = child.stat()
@@ -102,7 +106,7 @@ class LocalStore(Store):
             raise StoreError(f"{error.filename or path}: {error.strerror}.") from error
 
 
-def _listing(folder: Path) -> list[os.DirEntry[str]]:
+def _listing(folder: Path | str) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as children:
             return [child for child in children if not child.name.startswith(UNFINISHED)]
@@ -114,9 +118,10 @@ def _write(path: Path, content: bytes, exclusive: bool) -> None:
     for is_last_try in (False, True):
         try:
             with replacing(path, exclusive) as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())  # or a power cut could leave the key there, empty
+                if content:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())  # or a power cut could leave the key there, empty
             return
         except FileNotFoundError:  # `clean` has taken the folder, which was empty a moment ago
             if is_last_try:

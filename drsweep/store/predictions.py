@@ -3,7 +3,8 @@
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Final
+from functools import lru_cache
+from typing import Any, Final
 
 import numpy as np
 import pyarrow as pa
@@ -65,22 +66,39 @@ def read_predictions(store: Store, run: RunRecord, split: SplitName) -> Predicti
 
 
 def decode_predictions(content: bytes, split: SplitName, place: str) -> Predictions:
-    try:
-        # One of Arrow's threads that lets go of a Python buffer while Python exits would abort the process.
-        table = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(use_threads=False)
-    except (pa.ArrowException, OSError) as error:
-        raise Damaged(f"{place} is damaged. Delete it, and repeat the command that made it.") from error
-    # Arrow's own filter and to_numpy import pandas, which would add a third to the leaderboard's start.
-    rows = np.array(table["split"].to_pylist(), dtype=np.str_) == split
-    lists = {name: table[name].combine_chunks() for name in _MATRICES if name in table.column_names}
-    return Predictions(
-        photo=np.array(table["photo"].to_pylist(), dtype=np.str_)[rows],
-        patient=np.array(table["patient"].to_pylist(), dtype=np.str_)[rows],
-        source=np.array(table["source"].to_pylist(), dtype=np.str_)[rows],
-        label=np.from_dlpack(table["label"].combine_chunks())[rows],
-        predicted=np.from_dlpack(table["predicted"].combine_chunks())[rows],
-        **{
-            name: np.from_dlpack(column.values).reshape(-1, column.type.list_size)[rows]
-            for name, column in lists.items()
-        },
-    )
+    return PredictionsFile(content, place).split(split)
+
+
+class PredictionsFile:
+    """A decoded file, from which each split can be taken. Raises Damaged, with `place` in its message."""
+
+    def __init__(self, content: bytes, place: str) -> None:
+        try:
+            # One of Arrow's threads that lets go of a Python buffer while Python exits would abort it.
+            table = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise Damaged(f"{place} is damaged. Delete it, and repeat the command that made it.") from error
+        names = [name for name in ("split", *_FLAT, *_MATRICES) if name in table.column_names]
+        self._columns = {name: _as_array(table[name].combine_chunks()) for name in names}
+        self._split_of_row = self._columns.pop("split")
+
+    def split(self, split: SplitName) -> Predictions:
+        rows = self._split_of_row == split
+        return Predictions(**{name: column[rows] for name, column in self._columns.items()})
+
+
+def _as_array(column: pa.Array) -> NDArray[Any]:
+    """Arrow's own `to_numpy` imports pandas, which would add a third to the leaderboard's start."""
+    if pa.types.is_fixed_size_list(column.type):
+        return np.from_dlpack(column.values).reshape(-1, column.type.list_size)
+    if pa.types.is_integer(column.type):
+        return np.from_dlpack(column)
+    buffers = [None if each is None else each.to_pybytes() for each in column.buffers()]
+    return _texts(column.type, len(column), column.offset, *buffers)
+
+
+@lru_cache(maxsize=16)
+def _texts(kind: pa.DataType, length: int, offset: int, *buffers: bytes | None) -> NDArray[np.str_]:
+    """Convert a column of text by its bytes, which are the same in all the runs on a hub."""
+    copies = [None if each is None else pa.py_buffer(each) for each in buffers]
+    return np.array(pa.Array.from_buffers(kind, length, copies, offset=offset).to_pylist(), dtype=np.str_)

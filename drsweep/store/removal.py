@@ -70,8 +70,10 @@ class Removal:
     def carry_out(self, report: Callable[[int, int], None]) -> None:
         """Delete the files. `report` is told how many have gone, and of how many."""
         for item in self.items:
-            if item.mark:
+            if item.mark and item.kind == "revisions":  # in order, as one may start from another
                 self.store.write(item.mark, b"")
+        marks = [item.mark for item in self.items if item.mark and item.kind != "revisions"]
+        self.store.map(lambda mark: self.store.write(mark, b""), marks)
         steps, done, total = defaultdict(set), 0, len(self.keys)
         for item in self.items:
             for key, place in item.keys.items():

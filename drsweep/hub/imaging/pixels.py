@@ -18,6 +18,7 @@ from drsweep.hub.imaging.surround import (
     mask_on_black,
 )
 from drsweep.hub.photos import BadPhoto
+from drsweep.training.allocator import reuse_freed_memory
 
 Pixels = NDArray[np.uint8]
 Surround = Literal["any", "black"]
@@ -46,6 +47,7 @@ def decode(content: bytes, at_least: int | None = None) -> tuple[Pixels, float]:
     """
     if not content:
         raise BadPhoto("empty file")
+    reuse_freed_memory()  # or a fifth of the work on each photo is page faults
     too_large = BadPhoto(f"too large: above the limit of {MAX_MEGAPIXELS} megapixels")
     try:
         # Pillow and not OpenCV, which fills a truncated JPEG with grey and reports success.

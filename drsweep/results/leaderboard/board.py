@@ -1,10 +1,12 @@
 """What a leaderboard holds. The terminal, the exports and the report all show this."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from drsweep.classes import Classes
 from drsweep.dotted import varying
@@ -14,11 +16,13 @@ from drsweep.results.leaderboard.entries import Entry, Split, SweepResults
 from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.leaderboard.switches import Switch
 from drsweep.results.leaderboard.weaknesses import below_majority
-from drsweep.results.stats.bootstrap import Estimate
-from drsweep.results.stats.comparisons import BootstrapComparer, Comparison, Profile
-from drsweep.store.evaluations import Evaluation
 from drsweep.store.records import Scores
 from drsweep.store.sweeps import SweepHub
+
+if TYPE_CHECKING:  # ranking alone, as in `status`, needs neither Arrow nor the statistics
+    from drsweep.results.stats.bootstrap import Estimate
+    from drsweep.results.stats.comparisons import BootstrapComparer, Comparison, Profile
+    from drsweep.store.evaluations import Evaluation
 
 TableKind = Literal["ranking", "ladder", "ablation", "confirmation"]
 

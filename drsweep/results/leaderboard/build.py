@@ -9,7 +9,6 @@ from drsweep.redact import label_without_paths
 from drsweep.results.leaderboard.board import Effect, Leaderboard, Row, Table
 from drsweep.results.leaderboard.damage import find_losses
 from drsweep.results.leaderboard.entries import Entry, Split, SweepResults, comparable_groups, read_sweep
-from drsweep.results.leaderboard.measuring import BoardMeasurer
 from drsweep.results.leaderboard.options import BoardOptions
 from drsweep.results.leaderboard.ranking import rank
 from drsweep.results.leaderboard.switches import find_switches
@@ -56,6 +55,8 @@ def measure_alone(entry: Entry, options: BoardOptions, predict_tta: PredictTta) 
 
 
 def _measured(board: Leaderboard, predict_tta: PredictTta | None) -> Leaderboard:
+    from drsweep.results.leaderboard.measuring import BoardMeasurer  # which `rank_trials` does without
+
     measurer = BoardMeasurer(board)
     if board.options.method.tta and predict_tta:
         predict_tta(measurer.needed)

@@ -1,6 +1,7 @@
 """Reading runs' stored predictions, many files at once, and what the hubs' ledgers say about the photos."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from drsweep.results.leaderboard.entries import Entry, Split
 from drsweep.store import Damaged, MissingKey, Store
 from drsweep.store.evaluations import Evaluation, tta_key
 from drsweep.store.hubs import recall_hub
-from drsweep.store.predictions import Predictions, decode_predictions
+from drsweep.store.predictions import Predictions, PredictionsFile
 from drsweep.store.runs import RunRecord, read_run_file
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 PhotoSet = Split | Evaluation
 """The photos that a trial is scored on: a split of its own hub, or another dataset."""
 
-_FILES_AT_ONCE = 128
+_FILES_AT_ONCE = 64
 
 
 @dataclass
@@ -29,29 +30,37 @@ class PredictionReader:
     store: Store
     tta: bool = False
     _files: dict[str, bytes] = field(default_factory=dict)
+    _decoded: dict[str, PredictionsFile] = field(default_factory=dict)
     _ledgers: dict[str, dict[str, "Line"]] = field(default_factory=dict)
 
     def read(self, run: RunRecord, photos: PhotoSet) -> Predictions:
         """Return a run's predictions. Raises MissingKey or Damaged."""
         key = self._key(run, photos)
-        content, place = self._files.get(key) or self._fetch(run, key), f"{self.store}/{key}"
+        file = self._decoded.get(key) or PredictionsFile(
+            self._files.get(key) or self._fetch(run, key), f"{self.store}/{key}"
+        )
+        if key in self._files:
+            self._decoded[key] = file
         if not isinstance(photos, Evaluation):
-            return decode_predictions(content, photos, place)
+            return file.split(photos)
         # Runs may have been scored on different builds of the dataset's hub, each in its own order.
-        predictions = decode_predictions(content, "test", place)
+        predictions = file.split("test")
         return rows_of(predictions, predictions.photo.argsort())
 
     def prefetching(self, wanted: Mapping[Entry, Sequence[PhotoSet]]) -> Iterator[Entry]:
         """Yield each trial while its files are in memory. All of a sweep's files might not fit."""
-        batch: list[Entry] = []
-        owners: dict[str, RunRecord] = {}
-        for number, (entry, photo_sets) in enumerate(wanted.items(), start=1):
-            batch.append(entry)
-            owners |= {self._key(run, photos): run for run in entry.runs for photos in photo_sets}
-            if len(owners) >= _FILES_AT_ONCE or number == len(wanted):
-                self._prefetch(owners)
-                yield from batch
-                batch, owners, self._files = [], {}, {}
+        batches = list(self._batches(wanted))
+        # The next batch is fetched while this one is scored, as a remote store makes one wait.
+        with ThreadPoolExecutor(1) as pool:
+            coming = (pool.submit(self._fetch_all, owners) for _, owners in batches)
+            fetched = next(coming, None)
+            for entries, _ in batches:
+                assert fetched
+                self._files, fetched = fetched.result(), next(coming, None)
+                for entry in entries:
+                    yield entry
+                    self._decoded = {}
+        self._files = {}
 
     def ledger(self, entry: Entry, photos: PhotoSet) -> Mapping[str, "Line"]:
         """Return the photos' lines by id. It is empty if another dataset's hub is no longer in the store."""
@@ -78,13 +87,26 @@ class PredictionReader:
 
         return {line.id: line for line in read_ledger(self.store, fingerprint) if line.splits}
 
-    def _prefetch(self, owners: Mapping[str, RunRecord]) -> None:
+    def _batches(
+        self, wanted: Mapping[Entry, Sequence[PhotoSet]]
+    ) -> Iterator[tuple[list[Entry], dict[str, RunRecord]]]:
+        """Yield a few trials at a time, with the keys of their files and the run that each is of."""
+        batch: list[Entry] = []
+        owners: dict[str, RunRecord] = {}
+        for number, (entry, photo_sets) in enumerate(wanted.items(), start=1):
+            batch.append(entry)
+            owners |= {self._key(run, photos): run for run in entry.runs for photos in photo_sets}
+            if len(owners) >= _FILES_AT_ONCE or number == len(wanted):
+                yield batch, owners
+                batch, owners = [], {}
+
+    def _fetch_all(self, owners: Mapping[str, RunRecord]) -> dict[str, bytes]:
         def fetch(key: str) -> bytes:
             with suppress(MissingKey, Damaged):  # `read` tries again, and raises it
                 return self._fetch(owners[key], key)
             return b""
 
-        self._files = dict(zip(owners, self.store.map(fetch, owners), strict=True))
+        return dict(zip(owners, self.store.map(fetch, owners), strict=True))
 
     def _key(self, run: RunRecord, photos: PhotoSet) -> str:
         if isinstance(photos, Evaluation):

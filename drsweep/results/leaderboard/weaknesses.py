@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from drsweep.classes import Classes
-from drsweep.metrics import signed
-from drsweep.store.predictions import Predictions
+from drsweep.metrics import Scorable, signed
 from drsweep.store.records import Scores
 
 RARELY = 0.1
@@ -26,7 +25,7 @@ def below_majority(scores: Mapping[str, float | None], majority: Scores) -> list
     ]
 
 
-def rarely_predicted(runs: Sequence[Predictions], classes: Classes) -> list[str]:
+def rarely_predicted(runs: Sequence[Scorable], classes: Classes) -> list[str]:
     """Return the names of the classes that occur, but that these runs together almost never answer."""
     occurring = sum(np.bincount(run.label, minlength=len(classes)) for run in runs)
     answered = sum(np.bincount(run.predicted, minlength=len(classes)) for run in runs)

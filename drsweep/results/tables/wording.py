@@ -1,14 +1,19 @@
 """Numbers and names as tables for reading show them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from drsweep.classes import Classes
 from drsweep.metrics import operating_point_of
 from drsweep.results.leaderboard.board import Table
 from drsweep.results.leaderboard.entries import Split
-from drsweep.results.stats.bootstrap import Estimate
 from drsweep.store.hubs import HubSummary
 from drsweep.text import with_and
+
+if TYPE_CHECKING:
+    from drsweep.results.stats.bootstrap import Estimate
 
 MISSING = "n/a"
 SPLIT_NAMES: dict[Split, str] = {"val": "validation", "test": "test"}
