@@ -98,3 +98,7 @@ def test_commands_load_only_what_they_need(arguments, unwanted):
 def test_looking_at_a_store_loads_nothing_that_reads_predictions():
     code = "import drsweep.cli.show, drsweep.commands.clean; drsweep.status(store='no-such-store')"
     assert loaded_after(code).isdisjoint({"pyarrow", "pandas", "scipy", "torch"})
+
+
+def test_exporting_needs_no_torch():
+    assert "torch" not in loaded_after("import drsweep.commands.export")

@@ -9,6 +9,7 @@ floor does. The row on S3 needs SeaweedFS's `weed` on the PATH, and its floor is
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import sys
@@ -21,6 +22,7 @@ from benchmarks.commands.s3 import slow_bucket
 from benchmarks.timing import seconds_of_module
 from benchmarks.usage import Usage, usage_of
 
+_ROOT = Path(__file__).parents[2]
 _REPEAT_FOR_SECONDS = 1.0
 _HEADER = ("command", "input", "seconds", "peak MB", "from Python", "peak MB", "floor", "ratio to the floor")
 
@@ -31,7 +33,7 @@ class Bench:
     def __init__(self, folder: Path, size: str, address: str | None) -> None:
         self._folder, self._size = folder / size, size
         self._settings = os.environ | ({"DRSWEEP_ADDRESS": address} if address else {})
-        self._settings["PYTHONPATH"] = str(Path(__file__).parents[2])
+        self._settings["PYTHONPATH"] = str(_ROOT)
 
     def row(self, name: str) -> list[str]:
         case = CASES[name]
@@ -100,6 +102,7 @@ def main() -> None:
     if ON_S3 in names and not shutil.which("weed"):
         print(f'"{ON_S3}" is left out, as `weed` is not on the PATH.', file=sys.stderr)
         names.remove(ON_S3)
+    compileall.compile_dir(_ROOT / "drsweep", quiet=1)  # as pip does, whatever PYTHONDONTWRITEBYTECODE says
     for size in arguments.sizes:
         print(f"- {size}: {SIZES[size].photos:,} photos and {SIZES[size].runs:,} runs")
     print(f"\n| {' | '.join(_HEADER)} |\n|---|---|{'--:|' * (len(_HEADER) - 2)}", flush=True)

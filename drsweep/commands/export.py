@@ -8,7 +8,6 @@ from drsweep.commands.context import Place, find_sweep, store_of
 from drsweep.commands.predicting import tta_predictor
 from drsweep.deploy.export import choose_entry, choose_runs, export_model, parse_operating_point
 from drsweep.errors import InputError
-from drsweep.models import Model
 from drsweep.outputs import check_output_folder
 
 
@@ -59,7 +58,8 @@ def export(
     folder = Path(output or f"{revision.record.name}-model")
     check_output_folder(folder, force)
     entry, cautions = choose_entry(revision, trial)
-    if getattr(Model.registry.get(name := entry.trial.config["model"]["name"]), "holds_photos", False):
+    if any(run.holds_photos for run in entry.runs):
+        name = entry.trial.config["model"]["name"]
         raise InputError(
             f'Trial {entry.trial.number} cannot be exported: the weights of model "{name}" are training '
             "photos, and an export holds none. Choose another with --trial, or train rbf_svm."

@@ -14,9 +14,9 @@ import torch
 
 from drsweep import __version__
 from drsweep.hub.load import HubArrays
+from drsweep.runs.borrowing import without_borrowed
 from drsweep.runs.pretrained import local_pretrained
 from drsweep.runs.spec import Allocation, RunSpec
-from drsweep.runs.weights import without_borrowed
 from drsweep.store import MissingKey, StoreError
 from drsweep.store.hubs import SplitName
 from drsweep.store.integrity import is_whole
@@ -121,7 +121,7 @@ class Attempt:
                 self._delete_all("checkpoint.pt")
 
     def finish(
-        self, result: Result, cost: CountedCost, splits: Mapping[SplitName, HubArrays]
+        self, result: Result, cost: CountedCost, splits: Mapping[SplitName, HubArrays], holds_photos: bool
     ) -> RunRecord | None:
         """Stores the result, and returns its record unless another attempt finished first."""
         if not self._writes:
@@ -164,6 +164,7 @@ class Attempt:
             sizes={name: len(content) for name, content in files.items()},
             sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
             borrowed=borrowed,
+            holds_photos=holds_photos,
         ).create(self._store, run_key(spec.run))
         winner = RunRecord.read(self._store, run_key(spec.run))
         for name in ("checkpoint.pt", "weights.safetensors", "predictions.parquet"):

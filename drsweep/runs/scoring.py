@@ -12,6 +12,7 @@ from drsweep.hub.imaging.augment import ORIGINAL
 from drsweep.hub.load import HubArrays, load_hub, splits_of_fold
 from drsweep.plugins.loading import PLUGINS
 from drsweep.results.stats.answers import joined
+from drsweep.runs.weights import precision_of
 from drsweep.store import Store
 from drsweep.store.hubs import HubRecord, SplitName, read_hub
 from drsweep.store.plugins import read_plugin
@@ -51,8 +52,8 @@ class PredictionTask:
 
     def _predict(self, runs: Sequence[RunRecord]) -> list[dict[SplitName, Predictions]]:
         # They import torch, which the driver has no use for.
+        from drsweep.runs.borrowing import WeightsReader
         from drsweep.runs.features import feature_cache
-        from drsweep.runs.weights import WeightsReader, precision_of
         from drsweep.training.config import RunConfig
         from drsweep.training.panel import Panel
 

@@ -111,7 +111,7 @@ def _train(
         return Outcome("stopped", multiply_adds=trainer.cost.multiply_adds)
     result = trainer.result()
     trainer.verify(result)
-    if record := attempt.finish(result, trainer.cost, splits):
+    if record := attempt.finish(result, trainer.cost, splits, trainer.config.model.holds_photos):
         end_states.keep(trainer, record)
     return Outcome("finished")
 

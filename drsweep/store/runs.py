@@ -86,6 +86,8 @@ class RunRecord(Record):
     """With `sizes`, what its weights and predictions were when written. Version 0.1.0 kept neither."""
     borrowed: tuple[str, ...] = ()
     """The keys of the files that hold its frozen weights: pretrained ones, or an `init_from` source's."""
+    holds_photos: bool = False
+    """Whether training photos can be read from its weights, which must then stay in the store."""
 
     def file(self, name: RunFile) -> str:
         return attempt_key(self.id, self.attempt, name)

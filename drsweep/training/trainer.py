@@ -14,9 +14,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from drsweep.allocator import reuse_freed_memory
 from drsweep.metrics import Scores, score, signed
 from drsweep.progress import announce
-from drsweep.training.allocator import reuse_freed_memory
 from drsweep.training.augment import Augment
 from drsweep.training.average import MovingAverage
 from drsweep.training.checkpoint import (

@@ -9,7 +9,7 @@ import pytest
 
 from drsweep.errors import DrsweepError
 from drsweep.hub.imaging.pixels import resized
-from drsweep.hub.load import load_hub
+from drsweep.hub.load import load_hub, load_images, splits_of_fold
 from drsweep.store.local import LocalStore
 from tests.hub.trees import build, spec_of
 
@@ -42,6 +42,24 @@ def test_trials_share_one_read_only_copy_of_each_size(record, store, monkeypatch
     np.testing.assert_array_equal(train.images[5], resized(full["train"].images[5], 16, 16))
     assert train.images[..., 0].mean() > 2 * train.images[..., 2].mean(), "a retina is red"
     assert tuple(np.bincount(train.labels, minlength=5)) == record.summary.counts["train"]
+
+
+@pytest.mark.parametrize(("split", "fold"), [("{}", None), ("{folds: 3}", 1), ("{folds: 3, test: each}", 2)])
+def test_a_few_rows_are_those_of_the_whole_hub_from_their_own_shards(
+    one_worker, node_cache, tmp_path, store, monkeypatch, split, fold
+):
+    monkeypatch.setattr("drsweep.hub.build.shards._MAX_PHOTOS", 3)
+    text = f"sources: [{{name: phantom, patients: 20, photo_size: 48}}]\nsize: 32\nsplit: {split}"
+    record = build(spec_of(tmp_path, text), store)
+    reads, read = [], LocalStore.read
+    monkeypatch.setattr(LocalStore, "read", lambda store, key: reads.append(key) or read(store, key))
+    load_images(store, record, 16, "val", fold, [0])
+    assert len(reads) == 1
+    whole = load_hub(store, record, 16)
+    for name in ("val", "test"):
+        images = (whole if fold is None else splits_of_fold(fold, record, whole))[name].images
+        rows = list(range(len(images)))[::-1]
+        np.testing.assert_array_equal(load_images(store, record, 16, name, fold, rows), images[rows])
 
 
 def flip_a_bit(content):

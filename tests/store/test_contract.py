@@ -71,3 +71,14 @@ def test_a_record_that_cannot_be_read_says_why(store, content, message):
     store.write("history.json", content)
     with pytest.raises(StoreError, match=message):
         History.read(store, "history.json")
+
+
+def test_a_folders_listing_follows_links_but_not_round_a_loop(store, tmp_path):
+    store.write("a/b/file", b"1")
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere" / "photo").touch()
+    (store.root / "a/b/up").symlink_to(store.root / "a")
+    (store.root / "a/out").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(store.root)
+    assert [entry.key for entry in store.entries()] == ["a/b/file", "a/out/photo"]
+    assert [entry.key for entry in store.entries("a")] == ["a/b/file", "a/out/photo"]

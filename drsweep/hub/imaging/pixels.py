@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from drsweep.allocator import reuse_freed_memory
 from drsweep.hub.imaging import dicom
 from drsweep.hub.imaging.surround import (
     Mask,
@@ -18,7 +19,6 @@ from drsweep.hub.imaging.surround import (
     mask_on_black,
 )
 from drsweep.hub.photos import BadPhoto
-from drsweep.training.allocator import reuse_freed_memory
 
 Pixels = NDArray[np.uint8]
 Surround = Literal["any", "black"]

@@ -1,4 +1,4 @@
-"""Keeping the C allocator from undoing a CPU step's work."""
+"""Keeping the C allocator from undoing the work of a training step, or of decoding a photo."""
 
 import ctypes
 import platform
