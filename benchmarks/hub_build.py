@@ -3,7 +3,7 @@
     python -m benchmarks.hub_build DATA_FOLDER OTHER_CHECKOUT [--photos 150]
 
 The photos are IDRiD's, scaled to 4288×2848 if they are smaller. `crop` is the quickest recipe, so it shows
-the cost of finding copies at its largest. Memory is measured as in `hub_scale`.
+the cost of finding copies at its largest. Memory is measured by `usage.py`.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks.hub_scale import seconds_and_peak_memory
+from benchmarks.usage import usage_of
 
 FULL_SIZE = (4288, 2848)
 
@@ -36,8 +36,8 @@ def main(data: Path, checkouts: list[Path], count: int) -> None:
         for number, checkout in enumerate(checkouts):
             os.environ["PYTHONPATH"] = str(checkout)
             command = [sys.executable, "-m", "drsweep", "prepare", "hub.yaml", "--store", f"store-{number}"]
-            seconds, memory = seconds_and_peak_memory(command)
-            print(f"{checkout}: {seconds:.1f} s, peak {memory:.2f} GiB", flush=True)
+            seconds, memory = usage_of(command)
+            print(f"{checkout}: {seconds:.1f} s, peak {memory / 2**30:.2f} GiB", flush=True)
             times.append(seconds)
     print(f"This checkout takes {times[0] / times[1]:.2f}× the time")
 

@@ -252,7 +252,7 @@ class _Scorer:
         counted = (labels >= cut) == of_referable
         right = counted & ((predicted >= cut) == of_referable)
         part, whole = (weights @ each.astype(weights.dtype) for each in (right, counted))
-        return np.divide(part, whole, dtype=np.float64)
+        return np.asarray(np.divide(part, whole, dtype=np.float64))
 
 
 def _confusions(labels: Labels, predicted: Labels, weights: Weights, size: int) -> Floats:

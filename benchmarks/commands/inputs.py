@@ -25,11 +25,12 @@ from drsweep.store import open_store
 from drsweep.store.hubs import SplitName
 from drsweep.store.keys import run_key
 from drsweep.store.predictions import Predictions, encode_predictions, read_predictions
-from drsweep.store.runs import History, RunRecord
+from drsweep.store.runs import History, RunFile, RunRecord
 from drsweep.store.sweeps import Trial, create_revision, find_revision
 
 _SEEDS = (0, 1, 2)
 _EPOCHS = 20
+_PREDICTIONS: RunFile = "predictions.parquet"
 _PHOTO_HEIGHT = 256
 _SPLITS: tuple[SplitName, ...] = ("val", "test")
 
@@ -106,13 +107,13 @@ class _RunCopier:
     def copy(self, changes: dict[str, object], error: float) -> RunRecord:
         """Store a run whose answers are off by about `error` grades."""
         splits = {split: self._answered(each, error) for split, each in self._splits.items()}
-        content, name = encode_predictions(splits), "predictions.parquet"
+        content = encode_predictions(splits)
         scores = {
-            split: score(p.label, p.predicted, p.probabilities, DR_GRADES) for split, p in splits.items()
+            str(split): score(p.label, p.predicted, p.probabilities, DR_GRADES) for split, p in splits.items()
         }
         about_files = {
-            "sizes": {**self._run.sizes, name: len(content)},
-            "sha256": {**self._run.sha256, name: hashlib.sha256(content).hexdigest()},
+            "sizes": {**self._run.sizes, _PREDICTIONS: len(content)},
+            "sha256": {**self._run.sha256, _PREDICTIONS: hashlib.sha256(content).hexdigest()},
         }
         run = self._run.model_copy(
             update={**changes, **scores, **about_files, "epochs": _EPOCHS, "best_epoch": _EPOCHS}
@@ -122,7 +123,7 @@ class _RunCopier:
             for number, qwk in enumerate(_curve(run.val["qwk"] or 0), 1)
         )
         history = self._history.model_copy(update={"epochs": epochs})
-        _write(self._root / run.file("predictions.parquet"), content)
+        _write(self._root / run.file(_PREDICTIONS), content)
         _write(self._root / run.file("history.json"), history.model_dump_json().encode())
         _write(self._root / run_key(run.id), run.model_dump_json().encode())
         for same in ("weights.safetensors", "log.txt"):
