@@ -1,6 +1,7 @@
 """The backend's interface on Ray. Ray is imported only once there is work, and a local one is prepared."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from drsweep.backends.base import Backend, Node, T, pass_over
@@ -64,7 +65,10 @@ class RayBackend(Backend):
         from drsweep.backends.ray.capacity import allocate, present_nodes, workers_that_fit
         from drsweep.backends.ray.nodes import check_shared
 
-        share = allocate(wanted, self._nodes_that_work(wanted, shrink), shrink, runs_per_gpu)
+        nodes = self._nodes_that_work(wanted, shrink)
+        share = allocate(wanted, nodes, shrink, runs_per_gpu)
+        able = sum(kind.count for kind in nodes if workers_that_fit([kind], share.cpus, share.gpus))
+        share = replace(share, nodes=min(able, share.parallel * share.workers))
         must_grow = workers_that_fit(present_nodes(self._unusable), share.cpus, share.gpus) < share.workers
         each = f"{share.workers} × ({share.cpus} CPU, {share.gpus:g} GPU)"
         if must_grow:

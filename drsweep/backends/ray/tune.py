@@ -22,7 +22,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 from ray.util.placement_group import PlacementGroup, remove_placement_group
 
-from drsweep.backends.ray.capacity import gpu_slots, usable_nodes
+from drsweep.backends.ray.capacity import gpu_slots, present_nodes, usable_nodes, workers_that_fit
 from drsweep.backends.ray.cluster import log_to_dashboard, this_node_resource
 from drsweep.backends.ray.gpus import Quarantine
 from drsweep.backends.ray.mailbox import serve
@@ -163,6 +163,9 @@ class _Bridge:
         for site in unusable:
             self.quarantine.hold(site, 1)
         self._gpu_slots = gpu_slots(usable_nodes(), allocation.gpus) if allocation.gpus else 0
+        present = workers_that_fit(present_nodes(unusable), allocation.cpus, allocation.gpus)
+        self.room_for_helpers = min(allocation.parallel, present // allocation.workers)
+        """Runs and helpers together stay within this, so that an autoscaler adds no node for a helper."""
 
     def runs_that_fit(self, less_workers: int = 0) -> int:
         """How many runs have room beside the GPUs in quarantine."""
@@ -196,7 +199,7 @@ class _Proposer(Searcher):
         bridge, coordinator = self._bridge, self._bridge.coordinator
         if bridge.quarantine.is_settling or coordinator.running_count() >= max(1, bridge.runs_that_fit()):
             return None
-        if spec := coordinator.next_run():
+        if spec := coordinator.next_run() or coordinator.next_helper(bridge.room_for_helpers):
             return {"spec": spec}
         return Searcher.FINISHED if coordinator.running_count() == 0 else None
 
