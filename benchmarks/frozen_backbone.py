@@ -26,7 +26,7 @@ from drsweep.runs.pretrained import store_pretrained
 from drsweep.store import open_store
 
 STUDY = Path(__file__).parents[1] / "docs" / "own-study.md"
-MODEL: Json = {"backbone": "resnet18", "weights": "weights.pt", "frozen": True}
+MODEL: Json = {"backbone": "resnet18", "weights": "weights.pt", "mean": 0.5, "std": 0.5, "frozen": True}
 VARIANTS = [("Attention", {}), ("Plain", {"model.attention": False})]
 OTHER_HUB = {"sources": [{"name": "phantom", "patients": 540, "photo_size": 48}]}
 """As many photos as RetinaMNIST trains on."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from drsweep.config.parse import parse
 from drsweep.deploy.manifest import MANIFEST, ExportedRun, Manifest
@@ -16,14 +17,17 @@ from drsweep.hub.imaging.pixels import Pixels, resized
 from drsweep.hub.imaging.steps import Step
 from drsweep.hub.photos import MAX_FILE_BYTES, BadPhoto
 from drsweep.hub.recipes import as_exported, preprocess
+from drsweep.models import Classifier
 from drsweep.plugins.export import activate_exported
 from drsweep.store import StoreError, open_store
 from drsweep.training.batches import as_input
 from drsweep.training.config import RunConfig
+from drsweep.training.frozen import fixed_front
 from drsweep.training.grading import Thresholds, answers_from
-from drsweep.training.inference import Predictor
+from drsweep.training.inference import PREDICTION_KEY, Predictor, ends_in_its_head
 from drsweep.training.losses import logits_of
 from drsweep.training.panel import views_of
+from drsweep.training.seeding import seeded
 
 
 class ModelFolder:
@@ -74,7 +78,8 @@ class ExportedModel(nn.Module):
     That includes an ensemble, TTA and the temperature. Only `predict` blends both eyes.
 
     Attributes:
-        networks: Each run's network, which gives logits, or a regression's single number.
+        networks: Each run's network, which gives logits, or a regression's single number. Those with the
+            same frozen backbone hold one copy of it between them, and each photo goes through it once.
         manifest: The content of `model.json`, such as `classes` and `calibration`.
     """
 
@@ -82,10 +87,15 @@ class ExportedModel(nn.Module):
         super().__init__()
         self._folder, self.manifest = folder, folder.manifest
         classes, cpu = len(folder.manifest.classes), torch.device("cpu")
-        self.networks = nn.ModuleList(
-            Predictor(folder.config, classes, weights, run.thresholds, cpu).network
-            for run, weights in folder.runs()
-        )
+        self.networks, backbones = nn.ModuleList(), dict[str, nn.Module]()
+        for run, weights in folder.runs():
+            predictor = Predictor(folder.config, classes, weights, run.thresholds, cpu)
+            self.networks.append(network := predictor.network)
+            if len(folder.manifest.runs) > 1 and isinstance(network, Classifier) and network.frozen:
+                with seeded(PREDICTION_KEY, cpu):
+                    parts = fixed_front(network, folder.config.model, predictor.task, predictor.runtime)
+                if parts:
+                    network.backbone = backbones.setdefault(parts.key, network.backbone)
         self.eval()
 
     def preprocess(self, photo: str | os.PathLike[str] | bytes) -> Tensor:
@@ -100,12 +110,24 @@ class ExportedModel(nn.Module):
 
     def forward(self, photos: Tensor) -> Tensor:
         each = [
-            self._probabilities(logits_of(network(view)).float(), run.thresholds)
-            for network, run in zip(self.networks, self.manifest.runs.values(), strict=True)
+            self._probabilities(logits_of(outputs).float(), run.thresholds)
             for view in views_of(photos, self.manifest.method.tta)
+            for outputs, run in zip(self._outputs(view), self.manifest.runs.values(), strict=True)
         ]
         mean = torch.stack(each).mean(0).clamp(min=torch.finfo(torch.float32).tiny)
         return (mean.log() / self.manifest.calibration.temperature).softmax(1)
+
+    def _outputs(self, photos: Tensor) -> Iterator[Tensor]:
+        """Yield each network's outputs. A user may have hooked or changed a network since it was built."""
+        features: dict[nn.Module, Tensor] = {}
+        for network in self.networks:
+            if isinstance(network, Classifier) and network.frozen and ends_in_its_head(network):
+                if network.backbone not in features:
+                    features[network.backbone] = network.backbone(photos)
+                # A head may change its input in place.
+                yield network.head(tree_map_only(Tensor, Tensor.clone, features[network.backbone]))
+            else:
+                yield network(photos)
 
     def _probabilities(self, outputs: Tensor, thresholds: Thresholds | None) -> Tensor:
         loss, classes = self._folder.config.loss, len(self.manifest.classes)

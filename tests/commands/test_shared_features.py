@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import drsweep
 from drsweep.hub.sources.phantom import Eye
+from drsweep.models.backbone import Backbone
 from drsweep.pieces import COMPUTING_FEATURES
 from drsweep.progress import Stage
 from drsweep.runs.spec import Allocation
@@ -34,13 +36,14 @@ def passes(tmp_path, monkeypatch):
     return counts
 
 
-def test_folds_and_tta_compute_each_image_in_each_orientation_once(
+def test_folds_tta_and_ensembles_compute_each_image_in_each_orientation_once(
     passes, store, tmp_path, monkeypatch, capsys
 ):
     hub = {"sources": [{"name": "phantom", "patients": PHOTOS // 2}], "size": 16, "augment": ["flip_both"]}
     (tmp_path / "folded.yaml").write_text(json.dumps(hub | {"split": {"folds": 3, "test": "each"}}))
-    model = published(tmp_path)[1] | {"frozen": True}
+    model = published(tmp_path)[1] | {"frozen": True, "levels": 2, "standardize": True}
     base = {"image_size": 16, "epochs": 4, "model": model, "augment": {"flips": True}}
+    base["optimizer"] = {"name": "sgd", "lr": 0.05}  # Adam would enlarge the rounding of a gradient near 0
     sweep = {"hub": "folded.yaml", "base": base, "search": {"strategy": "ablation", "variants": {"A": {}}}}
     (tmp_path / "heads.yaml").write_text(json.dumps(sweep))
     where = {"store": store.url, "address": "inline"}
@@ -64,6 +67,16 @@ def test_folds_and_tta_compute_each_image_in_each_orientation_once(
     passes.clear()
     drsweep.evaluate("heads", on=tmp_path / "other", **where)
     assert (sum(passes), "two splits" in capsys.readouterr().err) == (6, False)
+
+    folder = drsweep.export("heads", trial=0, ensemble=True, output=tmp_path / "model", **where).folder
+    loaded, files = drsweep.load_model(folder), sorted((tmp_path / "other").rglob("*.png"))
+    with monkeypatch.context() as patch:
+        forward, seen = Backbone.forward, []
+        patch.setattr(Backbone, "forward", lambda self, x: seen.append(len(x)) or forward(self, x))
+        graded = drsweep.predict(folder, tmp_path / "other").filter(regex="^p_")
+        probabilities = loaded(torch.stack([loaded.preprocess(file) for file in files])).detach()
+    assert seen == [1, 6, 6]  # a network tries a single photo when it is built
+    assert graded.to_numpy()[:, :5] == pytest.approx(probabilities.numpy(), abs=1e-4)
 
     store.delete_many(
         [entry.key for folder in ("runs", "sweeps", "end-states") for entry in store.entries(folder)]
