@@ -261,12 +261,13 @@ class Sweep:
 
 def _miniature(config: RunConfig) -> RunConfig:
     """Return what `--smoke` makes of a config: the same kind of run, small enough to take seconds."""
+    side = min(config.image_size, 64)
     return replace(
         config,
         model=config.model.miniature(),
-        image_size=min(config.image_size, 64),
+        image_size=side,
         epochs=min(config.epochs, 2),
-        batch_size=min(config.batch_size, 16),
+        batch_size=min(config.batch_size, 16 if side > 32 else 64),  # a large model pays for each step
         micro_batch=None,
         init_from=None,
     )

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 _BATCH = 16  # on one thread, PyTorch gives a 1×1 convolution to oneDNN only from this batch size
 _FEWEST_ROWS = 512  # below this, reordering the weights costs what is gained
+_FEWEST_WEIGHTS = 2**23  # VGG's dense layers have more, and hardly any other convolution
 
 
 class ConvolvedLinear(nn.Linear):
@@ -69,3 +70,25 @@ def subsample_before_pointwise_convolutions(network: nn.Module) -> None:
             and layer.in_channels % 8
         ):
             layer.__class__ = SubsampledConv2d
+
+
+class WholeMapConv2d(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        if input.shape[2:] != self.kernel_size:
+            return super().forward(input)
+        rows, weight = (each.permute(0, 2, 3, 1).flatten(1) for each in (input, self.weight))
+        return functional.linear(rows, weight, self.bias)[:, :, None, None]
+
+
+def multiply_whole_map_convolutions(network: nn.Module) -> None:
+    """Compute a large convolution that covers its whole input as the dense layer that it is.
+
+    timm's VGG has two. oneDNN would reorder their 120 million weights several times in each step.
+    """
+    for layer in network.modules():
+        if (
+            type(layer) is nn.Conv2d
+            and (layer.padding, layer.dilation, layer.groups) == ((0, 0), (1, 1), 1)
+            and layer.weight.numel() >= _FEWEST_WEIGHTS
+        ):
+            layer.__class__ = WholeMapConv2d

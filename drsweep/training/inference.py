@@ -17,6 +17,7 @@ from drsweep.training.config import RunConfig
 from drsweep.training.dense import (
     convolutions_are_faster,
     convolve_dense_layers,
+    multiply_whole_map_convolutions,
     subsample_before_pointwise_convolutions,
 )
 from drsweep.training.devices import default_device
@@ -62,6 +63,7 @@ class Runtime:
         if self.device.type != "cpu":
             return
         subsample_before_pointwise_convolutions(network)
+        multiply_whole_map_convolutions(network)
         if self._cpu_bfloat16 and processor_has_bfloat16() and gains_from_bfloat16(network, self._side):
             self.dtype = torch.bfloat16
             keep_head_in_float32(network)

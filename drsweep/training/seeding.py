@@ -19,7 +19,8 @@ def seeded(key: Sequence[int], device: torch.device) -> Iterator[None]:
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            torch.manual_seed(torch_seed)
+            # `torch.manual_seed` also seeds absent devices, and formats a stack trace for each.
+            (torch.default_generator if device.type == "cpu" else torch).manual_seed(torch_seed)
             random.seed(python_seed)
             np.random.seed(numpy_seed)
             yield

@@ -6,7 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from drsweep.training.dense import convolve_dense_layers, subsample_before_pointwise_convolutions
+from drsweep.training.dense import (
+    convolve_dense_layers,
+    multiply_whole_map_convolutions,
+    subsample_before_pointwise_convolutions,
+)
 
 SHAPES = [(3,), (512,), (32, 17), (4, 8, 16), (33, 17)]
 
@@ -54,3 +58,16 @@ def test_a_strided_pointwise_convolution_of_photos_has_the_right_gradients(strid
         layer(photos).square().mean().backward()
         exact(photos.double()).square().mean().backward()
     assert torch.allclose(layer.weight.grad, exact.weight.grad.float(), atol=1e-4)
+
+
+@pytest.mark.parametrize("map_size", [(3, 2), (2, 5), (4, 4)], ids=str)
+def test_a_convolution_over_the_whole_map_gives_the_same_outputs_and_gradients(map_size, monkeypatch):
+    monkeypatch.setattr("drsweep.training.dense._FEWEST_WEIGHTS", 1)
+    torch.manual_seed(0)
+    stock = nn.Conv2d(4, 6, (min(3, map_size[0]), 2)).to(memory_format=torch.channels_last)
+    ours, maps = copy.deepcopy(stock), torch.randn(5, 4, *map_size)
+    multiply_whole_map_convolutions(ours)
+    assert type(ours) is not nn.Conv2d
+    for layer in (stock, ours):
+        layer(maps).square().sum().backward()
+    torch.testing.assert_close((ours(maps), ours.weight.grad), (stock(maps), stock.weight.grad))

@@ -4,6 +4,8 @@ It writes two lines: Ray's address, and later the dashboard's. Unlike `ray.init`
 needs first, and no log monitor. The dashboard's dozen processes follow when a line arrives, or after a delay.
 """
 
+# mypy: allow-untyped-calls
+
 import json
 import os
 import resource
