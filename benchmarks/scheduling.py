@@ -1,6 +1,6 @@
-"""What scheduling costs: sweeps of 100 and 1,000 trials that train almost nothing.
+"""What scheduling costs: sweeps of trials that train almost nothing, and of ten times as many.
 
-    python -m benchmarks.scheduling
+    python -m benchmarks.scheduling [--trials 20] [--repeats 2]
 
 A trial is one step of a tiny network, with all the bookkeeping of a real one. The driver's own CPU time for
 each further trial bounds how many workers it can keep busy.
@@ -13,12 +13,14 @@ import time
 from pathlib import Path
 from statistics import median
 
+import typer
+
 from benchmarks.timing import ratio
 from drsweep.backends.ray.cluster import connect
 from drsweep.commands.launch import launch
+from drsweep.commands.prepare import prepare
 from drsweep.progress import Progress
 
-REPEATS = 3
 HUB = {"sources": [{"name": "phantom", "patients": 20}], "size": 8, "split": {"val": 0.25, "test": 0.25}}
 BASE = {"image_size": 4, "epochs": 1, "model": {"name": "mlp", "depth": 1, "width": 4}}
 
@@ -34,22 +36,27 @@ def wall_and_driver_seconds(folder: Path, trials: int, turn: int) -> tuple[float
     return time.perf_counter() - wall, time.process_time() - driver
 
 
-def main() -> None:
+def main(trials: int = 20, repeats: int = 2) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         os.environ["DRSWEEP_CACHE"] = str(folder / "cache")
         (folder / "hub.yaml").write_text(json.dumps(HUB))
+        prepare(folder / "hub.yaml", store=folder / "store", address="inline")
         with connect(None, Progress()):
-            wall_and_driver_seconds(folder, 2, 0)  # builds the hub
+            wall_and_driver_seconds(folder, 1, 0)  # imports Tune
             turns = [
-                (*wall_and_driver_seconds(folder, 100, turn), *wall_and_driver_seconds(folder, 1000, turn))
-                for turn in range(REPEATS)
+                (
+                    *wall_and_driver_seconds(folder, trials, turn),
+                    *wall_and_driver_seconds(folder, 10 * trials, turn),
+                )
+                for turn in range(repeats)
             ]
     few, few_driver, many, many_driver = zip(*turns, strict=True)
-    each = (median(many_driver) - median(few_driver)) / 900
-    print(f"100 trials: {median(few):.1f} s. 1,000 trials: {median(many):.1f} s, {ratio(many, few)} the time")
+    each = (median(many_driver) - median(few_driver)) / (9 * trials)
+    print(f"{trials:,} trials: {median(few):.1f} s")
+    print(f"{10 * trials:,} trials: {median(many):.1f} s, {ratio(many, few)} the time")
     print(f"A trial costs the driver {each * 1000:.0f} ms of CPU: runs of 10 s fill {10 / each:.0f} workers")
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)
