@@ -1,10 +1,11 @@
 """Heads on one frozen backbone: how workers share its features, and what more heads and `evaluate` cost.
 
-    python -m benchmarks.frozen_backbone DATA [--size 128] [--repeats 1]
+    python -m benchmarks.frozen_backbone DATA [--size 96] [--repeats 1]
 
 DATA is the folder that holds RetinaMNIST. The model is the plug-in of docs/own-study.md. Each time is that of
 a whole command on a local Ray, with an empty cache. The hub and the weights are in the store before the clock
-starts. The backbone's weights are random, which costs as much as any.
+starts. The backbone's weights are random, which costs as much as any. Starting Ray and torch is much of each
+time, so a larger size brings the first ratio nearer to 2.
 """
 
 import json
@@ -32,7 +33,7 @@ OTHER_HUB = {"sources": [{"name": "phantom", "patients": 540, "photo_size": 48}]
 """As many photos as RetinaMNIST trains on."""
 COMPARISONS = [
     ("A trial of two seeds on one worker, against two workers", "trial on one", "trial"),
-    ("20 heads against 1, on two workers", "heads", "head"),
+    ("20 heads against that trial's 2, on two workers", "heads", "trial"),
     ("`evaluate` of those 20 on 1,080 new photos, against training them", "evaluate", "heads"),
 ]
 
@@ -62,13 +63,12 @@ def one_turn(folder: Path, size: int) -> dict[str, float]:
     return {
         "trial on one": seconds_of_launch(folder, size, variants=1, seeds=2, workers=1),
         "trial": seconds_of_launch(folder, size, variants=1, seeds=2, workers=2),
-        "head": seconds_of_launch(folder, size, variants=1, seeds=1, workers=2),
         "heads": seconds_of_launch(folder, size, variants=2, seeds=10, workers=2),
         "evaluate": timed(folder, "evaluate", "heads", "--on", folder / "other.yaml"),
     }
 
 
-def main(data: str, size: int = 128, repeats: int = 1) -> None:
+def main(data: str, size: int = 96, repeats: int = 1) -> None:
     os.environ["DRSWEEP_DATA"] = data
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
