@@ -72,7 +72,7 @@ def main(
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # short enough for Ray's sockets
         folder = Path(scratch)
-        ways = {
+        ways: dict[str, Callable[[], float]] = {
             "launch": launcher(Path(drsweep.__file__).parents[1], folder / "ours", "--address=inline"),
             "Importing torch": partial(seconds_of_code, "import torch"),
             "Starting and stopping a stock Ray": partial(seconds_of_a_stock_ray, folder),
