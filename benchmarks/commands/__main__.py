@@ -3,9 +3,12 @@
     python -m benchmarks.commands
     python -m benchmarks.commands status "leaderboard --test" --sizes usual large --keep FOLDER
 
-Each figure is of a new process, from its start to its end, with an empty cache. One under a second is the
+Each figure is of a new process, from its start to its end, with an empty cache. One under half a second is the
 best of several. Memory is the peak of all the command's processes together (PSS). `floors.py` says what each
 floor does. The row on S3 needs SeaweedFS's `weed` on the PATH, and its floor is the command on a local store.
+
+To stay within minutes, a slow command on a larger input is not repeated from Python, and two cases have one
+size each. `--all` takes neither shortcut.
 """
 
 import argparse
@@ -23,14 +26,16 @@ from benchmarks.timing import seconds_of_module
 from benchmarks.usage import Usage, usage_of
 
 _ROOT = Path(__file__).parents[2]
-_REPEAT_FOR_SECONDS = 1.0
+_REPEAT_FOR_SECONDS = 0.5
+_SLOW_SECONDS = 5
 _HEADER = ("command", "input", "seconds", "peak MB", "from Python", "peak MB", "floor", "ratio to the floor")
 
 
 class Bench:
     """The inputs of one size, which are made when they are first needed and never changed."""
 
-    def __init__(self, folder: Path, size: str, address: str | None) -> None:
+    def __init__(self, folder: Path, size: str, address: str | None, is_thorough: bool) -> None:
+        self._is_thorough = is_thorough or size == "small"
         self._folder, self._size = folder / size, size
         self._settings = os.environ | ({"DRSWEEP_ADDRESS": address} if address else {})
         self._settings["PYTHONPATH"] = str(_ROOT)
@@ -42,22 +47,27 @@ class Bench:
         )
         if name == ON_S3:
             return self._row_on_s3(name, case)
-        shell, python = self._measure(case.in_a_shell(), case), self._measure(case.in_python(), case)
+        shell = self._measure(case.in_a_shell(), case)
+        python = self._from_python(case, shell)
         return self._cells(name, shell, python, self._measure(case.at_its_floor(), case))
 
     def _row_on_s3(self, name: str, case: Case) -> list[str]:
         with slow_bucket(self._folder / "store") as bucket:
             shell = self._measure(case.in_a_shell(), case, bucket.settings, once=True)
             name += f", {bucket.requests:,} requests"
-            python = self._measure(case.in_python(), case, bucket.settings, once=True)
+            python = self._from_python(case, shell, bucket.settings)
         return self._cells(name, shell, python, self._measure(case.in_a_shell(), case))
 
-    def _cells(self, name: str, shell: Usage, python: Usage, floor: Usage) -> list[str]:
-        figures = [
-            text
-            for each in (shell, python)
-            for text in (f"{each.seconds:.2f}", f"{each.peak_bytes / 1e6:,.0f}")
-        ]
+    def _from_python(
+        self, case: Case, shell: Usage, settings: Mapping[str, str] | None = None
+    ) -> Usage | None:
+        is_wanted = self._is_thorough or shell.seconds < _SLOW_SECONDS
+        return self._measure(case.in_python(), case, settings) if is_wanted else None
+
+    def _cells(self, name: str, shell: Usage, python: Usage | None, floor: Usage) -> list[str]:
+        figures = []
+        for each in (shell, python):
+            figures += [f"{each.seconds:.2f}", f"{each.peak_bytes / 1e6:,.0f}"] if each else ["", ""]
         return [name, self._size, *figures, f"{floor.seconds:.2f}", f"{shell.seconds / floor.seconds:.1f}×"]
 
     def _make(self, *parts: str) -> None:
@@ -95,6 +105,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["small", "large"])
     parser.add_argument("--keep", type=Path, help="keep the inputs in this folder, for the next time")
     parser.add_argument("--address", help="where `prepare` and `evaluate` work, such as inline")
+    parser.add_argument("--all", action="store_true", help="every case at every size, and from Python too")
     arguments = parser.parse_args()
     if unknown := set(arguments.commands) - set(CASES):
         parser.error(f'there is no "{min(unknown)}". Choose from: {", ".join(CASES)}')
@@ -110,7 +121,9 @@ def main() -> None:
         folder = (arguments.keep or Path(scratch)).resolve()
         for name in names:
             for size in arguments.sizes:
-                print(f"| {' | '.join(Bench(folder, size, arguments.address).row(name))} |", flush=True)
+                if arguments.all or arguments.commands or CASES[name].only_size in (None, size):
+                    bench = Bench(folder, size, arguments.address, arguments.all)
+                    print(f"| {' | '.join(bench.row(name))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 SWEEP = "timed"
+OTHER_PHOTOS = 100
+"""In `evaluate`'s other dataset, so that its work grows with the runs alone."""
 ON_S3 = "leaderboard --test on S3"
 
 
 class Size(NamedTuple):
     photos: int
-    """`evaluate`'s other dataset has a tenth as many."""
     runs: int
 
 
@@ -26,6 +27,8 @@ class Case:
     arguments: tuple[str | int, ...] = ()
     options: dict[str, str | int] = field(default_factory=dict)
     changes_the_store: bool = False
+    only_size: str | None = None
+    """The one size at which it is timed, unless it is asked for."""
 
     def in_a_shell(self) -> list[str]:
         flags = [
@@ -48,15 +51,17 @@ class Case:
 CASES = {
     "prepare": Case("prepare", "store_photos", ("../photos.yaml",)),
     "audit of a hub": Case("audit", "read_ledger", ("photos",), {"output": "audit.html"}),
-    "audit of a folder": Case("audit", "decode_photos", ("../photos",), {"store": "empty"}),
+    # This is the first half of `prepare`'s work.
+    "audit of a folder": Case(
+        "audit", "decode_photos", ("../photos",), {"store": "empty"}, only_size="small"
+    ),
     "launch --dry-run": Case(
         "launch", "train_one_step", (f"../{SWEEP}.yaml",), {"dry_run": True, "set": "search.trials=1000"}
     ),
     "status": Case("status", "list_store"),
     "show": Case("show", "read_one_trial", (SWEEP, 1)),
-    "leaderboard": Case("leaderboard", "read_predictions", (SWEEP,)),
     "leaderboard --test": Case("leaderboard", "read_predictions", (SWEEP,), {"test": True}),
-    ON_S3: Case("leaderboard", "", (SWEEP,), {"test": True}),
+    ON_S3: Case("leaderboard", "", (SWEEP,), {"test": True}, only_size="large"),
     "report": Case("report", "draw_one_figure", (SWEEP,), {"test": True}),
     "evaluate": Case("evaluate", "score_runs", (SWEEP,), {"on": "../other.yaml"}, changes_the_store=True),
     "export": Case("export", "copy_one_run", (SWEEP,)),

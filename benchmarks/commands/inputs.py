@@ -1,6 +1,6 @@
 """Makes one of the inputs: `python -m benchmarks.commands.inputs photos|store|model FOLDER SIZE`.
 
-The photos are phantoms of 320×256 pixels, as JPEG files. The hub is really built from them. One LeNet is
+The photos are phantoms of 240×192 pixels, as JPEG files. The hub is really built from them. One LeNet is
 really trained, and the search's runs have its weights, with their own ids and simulated predictions.
 """
 
@@ -13,11 +13,13 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
+import cv2
 import numpy as np
 
 import drsweep
-from benchmarks.commands.cases import SIZES, SWEEP, Size
+from benchmarks.commands.cases import OTHER_PHOTOS, SIZES, SWEEP, Size
 from benchmarks.commands.floors import HUB_SIDE, MODEL_SIDE
+from drsweep.allocator import reuse_freed_memory
 from drsweep.classes import DR_GRADES
 from drsweep.hub.sources.phantom import Eye
 from drsweep.metrics import score
@@ -31,13 +33,14 @@ from drsweep.store.sweeps import Trial, create_revision, find_revision
 _SEEDS = (0, 1, 2)
 _EPOCHS = 20
 _PREDICTIONS: RunFile = "predictions.parquet"
-_PHOTO_HEIGHT = 256
+_PHOTO_HEIGHT = 192
 _SPLITS: tuple[SplitName, ...] = ("val", "test")
 
 
 def photos(folder: Path, size: Size) -> None:
-    with ProcessPoolExecutor() as pool:
-        for seed, (name, count) in enumerate({"photos": size.photos, "other": size.photos // 10}.items()):
+    cv2.setNumThreads(1)
+    with ProcessPoolExecutor(initializer=reuse_freed_memory) as pool:
+        for seed, (name, count) in enumerate({"photos": size.photos, "other": OTHER_PHOTOS}.items()):
             eyes = [(folder / name, seed, number) for number in range(count)]
             list(pool.map(_draw, *zip(*eyes, strict=True), chunksize=50))
             source = {"name": "folders", "path": name, "cohort": name}

@@ -55,6 +55,7 @@ def slow_bucket(folder: Path) -> Iterator[SlowBucket]:
         local, remote = open_store(str(folder)), open_store(f"s3://{BUCKET}/store")
         keys = [entry.key for entry in local.entries() if not _NOT_READ_BY_TABLES.search(entry.key)]
         with patch.dict(os.environ, server.environment):
+            remote.check_writable()  # a store that has answered is waited for while its server is busy
             remote.map(lambda key: remote.write(key, local.read(key)), keys)
         with SlowBucket(server.environment | {"DRSWEEP_STORE": remote.url}) as bucket:
             threading.Thread(target=bucket.serve_forever, daemon=True).start()
