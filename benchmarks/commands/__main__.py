@@ -3,9 +3,10 @@
     python -m benchmarks.commands
     python -m benchmarks.commands status "leaderboard --test" --sizes usual large --keep FOLDER
 
-Each figure is of a new process, from its start to its end, with an empty cache. One under half a second is the
-best of several. Memory is the peak of all the command's processes together (PSS). `floors.py` says what each
-floor does. The row on S3 needs SeaweedFS's `weed` on the PATH, and its floor is the command on a local store.
+Each figure is of a new process, from its start to its end, with an empty cache. One under half a second
+is the best of several. Memory is the peak of all the command's processes together (PSS). `floors.py` says
+what each floor does. The row on S3 needs SeaweedFS's `weed` on the PATH, and its floor is the same command
+on a local store.
 
 To stay within minutes, a slow command on a larger input is not repeated from Python, and two cases have one
 size each. `--all` takes neither shortcut.

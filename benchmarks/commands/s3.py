@@ -15,7 +15,7 @@ from unittest.mock import patch
 DELAY_SECONDS = 0.02
 
 _REQUEST_LINE = re.compile(rb"[A-Z]+ /\S* HTTP/1\.1\r\n")
-_NOT_READ_BY_TABLES = re.compile(r"(weights\.safetensors|history\.json|log\.txt|\.pt)$|^surveys/")
+_NOT_READ_BY_TABLES = re.compile(r"(weights\.safetensors|history\.json|log\.txt|\.pt)$|^surveys/|/train/")
 
 
 class SlowBucket(socketserver.ThreadingTCPServer):
