@@ -36,7 +36,7 @@ check-wheel: install
 LOWEST_TESTS ?= tests/commands/test_getting_started.py tests/commands/test_grader.py
 check-lowest:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
-	cp -r tests docs pyproject.toml "$$scratch"; cd "$$scratch"; $(PYTHON) -m venv env; \
+	cp -r tests docs cluster pyproject.toml "$$scratch"; cd "$$scratch"; $(PYTHON) -m venv env; \
 	sed -nE 's/^    "([^[>]+)(\[.*\])?>=([0-9.]+),<.*/\1==\3/p' pyproject.toml > lowest.txt; \
 	env/bin/pip install --quiet --constraint lowest.txt "git+file://$(CURDIR)" pytest pytest-xdist hypothesis; \
 	env/bin/pytest $(LOWEST_TESTS)
