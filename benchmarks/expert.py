@@ -6,6 +6,7 @@ takes drsweep's CCT as a plain module, and starts its Ray as drsweep does, so th
 
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ def save_photos(store_folder: Path, sizes: list[int], file: Path) -> None:
     from drsweep.store.hubs import read_hub
 
     store = open_store(str(store_folder))
-    hub, arrays = read_hub(store, store.children("hubs")[0]), {}
+    hub, arrays = read_hub(store, store.children("hubs")[0]), dict[str, Any]()
     for size in sizes:
         for split, rows in load_hub(store, hub, size).items():
             arrays |= {f"{split}_{size}": rows.images, f"{split}_labels": rows.labels}
@@ -67,21 +68,22 @@ def train(photos: str, config: dict[str, Any]) -> None:
     labels, val_labels = torch.from_numpy(arrays["train_labels"]), arrays["val_labels"]
     options = {key.removeprefix("model."): value for key, value in config.items() if key.startswith("model.")}
     network = CCT(**options).build(Task(5, size)).to(memory_format=torch.channels_last)
-    weights, lr = list(network.parameters()), config["optimizer.lr"]
-    optimizer = {
-        "adam": lambda: torch.optim.Adam(weights, lr, fused=True),
-        "sgd": lambda: torch.optim.SGD(weights, lr, momentum=0.9, fused=True),
-        "nadam": lambda: torch.optim.NAdam(weights, lr),
-        "adamax": lambda: torch.optim.Adamax(weights, lr),
-        "rmsprop": lambda: torch.optim.RMSprop(weights, lr),
-    }[config["optimizer"]]()
-    loss = {
+    kinds: dict[str, Any] = {
+        "adam": partial(torch.optim.Adam, fused=True),
+        "sgd": partial(torch.optim.SGD, momentum=0.9, fused=True),
+        "nadam": torch.optim.NAdam,
+        "adamax": torch.optim.Adamax,
+        "rmsprop": torch.optim.RMSprop,
+    }
+    losses: dict[str, Any] = {
         "cross_entropy": functional.cross_entropy,
         "bce": functional.binary_cross_entropy_with_logits,
         "mse": lambda logits, truth: functional.mse_loss(logits.softmax(1), truth),
         "mae": lambda logits, truth: functional.l1_loss(logits.softmax(1), truth),
         "msle": lambda logits, truth: functional.mse_loss(logits.softmax(1).log1p(), truth.log1p()),
-    }[config["loss"]]
+    }
+    optimizer = kinds[config["optimizer"]](network.parameters(), config["optimizer.lr"])
+    loss = losses[config["loss"]]
     one_hot = functional.one_hot(labels, 5).float()
     for _ in range(config["epochs"]):
         network.train()

@@ -1,7 +1,7 @@
 """Finding the photos that are copies of each other, or show one eye. docs/copies.md gives the method."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -41,7 +41,9 @@ class Matches(NamedTuple):
     """Groups that show one eye: rotated, zoomed, recoloured or shot twice. They include their copies."""
 
 
-def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matches:
+def find_matches(
+    marks: Mapping[str, Marks], dedupe: Dedupe = "similar", known: Container[str] = ()
+) -> Matches:
     """Group the photos that are copies, and those that show one eye.
 
     Under `identical`, only identical files are copies, and all other matches are look-alikes.
@@ -49,6 +51,7 @@ def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matc
     Args:
         marks: Each photo's checksum and signature, by its id.
         dedupe: What counts as a copy, as in a hub file.
+        known: Ids that need not be compared with each other. Their groups may then be incomplete.
 
     Example:
         find_matches({line.id: Marks(line.sha256, line.signature) for line in ledger if line.sha256}).copies
@@ -65,7 +68,7 @@ def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matc
     old_signatures = np.frombuffer(b"".join(marks[name].signature for name in old_names), FORMAT_1)
     alike = list(_format_1_pairs(signatures, old_signatures))
     copy_pairs, eye_pairs = _confirmed_pairs(
-        signatures, [pair for pair in alike if max(pair) < len(signatures)]
+        signatures, [pair for pair in alike if max(pair) < len(signatures)], [name in known for name in names]
     )
     # A signature in format 1 allows no second test, so it never makes a copy.
     eye_pairs += [pair for pair in alike if max(pair) >= len(signatures)]
@@ -73,9 +76,9 @@ def find_matches(marks: Mapping[str, Marks], dedupe: Dedupe = "similar") -> Matc
     if dedupe == "similar":
         same_photo += [[names[first], names[second]] for first, second in copy_pairs]
     copies = _groups(same_photo)
-    known = set(map(tuple, copies))
+    listed = set(map(tuple, copies))
     eyes = _groups(same_photo + [[names[first], names[second]] for first, second in eye_pairs])
-    return Matches(copies, [ids for ids in eyes if tuple(ids) not in known])
+    return Matches(copies, [ids for ids in eyes if tuple(ids) not in listed])
 
 
 def grouped(pairs: Iterable[tuple[str | None, T]]) -> dict[str, list[T]]:
@@ -115,7 +118,7 @@ def _groups(links: Iterable[Sequence[str]]) -> list[list[str]]:
     return list(grouped((first, name) for name, first in sorted(linked(links).items())).values())
 
 
-def _confirmed_pairs(signatures: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
+def _confirmed_pairs(signatures: Any, proposed: Pairs, is_known: Sequence[bool]) -> tuple[Pairs, Pairs]:
     """Return the pairs of rows that are one photo, and those that show one eye, which link the former too."""
     if len(signatures) < 2:
         return [], []
@@ -124,7 +127,11 @@ def _confirmed_pairs(signatures: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
     failures: Counter[int] = Counter()
     copy_pairs = set()
     by_pattern = [(first, second) for _, first, second in pairs_by_pattern(patterns, _MIN_PATTERN)]
-    for first, second in dict.fromkeys(by_pattern + proposed):
+
+    def to_compare(pairs: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+        return ((first, second) for first, second in pairs if not (is_known[first] and is_known[second]))
+
+    for first, second in to_compare(dict.fromkeys(by_pattern + proposed)):
         one, other = signatures[first], signatures[second]
         may_be_copy = _same_colour(one, other) and photos.root(first) != photos.root(second)
         is_open = may_be_copy or eyes.root(first) != eyes.root(second)
@@ -139,7 +146,7 @@ def _confirmed_pairs(signatures: Any, proposed: Pairs) -> tuple[Pairs, Pairs]:
         else:
             failures.update((first, second))
     failures.clear()
-    for first, second in pairs_by_keypoints(signatures["keypoints"]):
+    for first, second in to_compare(pairs_by_keypoints(signatures["keypoints"])):
         if eyes.root(first) != eyes.root(second) and min(failures[first], failures[second]) < _MAX_FAILURES:
             if _show_one_eye(signatures[first], signatures[second]):
                 eyes.join(first, second)

@@ -18,7 +18,7 @@ def overlapping_ids(
         for line in lines
         if line.sha256
     }
-    matches = find_matches(marks)
+    matches = find_matches(marks, known={f"earlier/{name}" for name in used})
     met = {
         name.removeprefix("now/")
         for group in (*matches.copies, *matches.look_alikes)
