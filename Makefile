@@ -41,17 +41,18 @@ check-lowest:
 	env/bin/pip install --quiet --constraint lowest.txt "git+file://$(CURDIR)" pytest pytest-xdist hypothesis; \
 	env/bin/pytest $(LOWEST_TESTS)
 
-# docs/performance.md. About two hours on 2 cores, with nothing else running. DATA is RetinaMNIST's folder.
+# docs/performance.md. About 45 minutes on 2 cores, with nothing else running. DATA is RetinaMNIST's folder.
 DATA ?= $(DRSWEEP_DATA)
 bench: install
 	$(BIN)/python -m benchmarks.cct_step
-	$(BIN)/python -m benchmarks.selective_scan
+	$(BIN)/python -m benchmarks.grid
+	$(BIN)/python -m benchmarks.to_score "$(DATA)"
+	$(BIN)/python -m benchmarks.launch $(if $(AGAINST),--against "$(AGAINST)")
 	$(BIN)/python -m benchmarks.scheduling
 	$(BIN)/python -m benchmarks.frozen_backbone "$(DATA)"
-	$(BIN)/python -m benchmarks.search "$(DATA)/curves/taskset.npz"
-	$(BIN)/python -m benchmarks.search.scale
-	$(BIN)/python -m benchmarks.estimates "$(DATA)"
+	$(BIN)/python -m benchmarks.precision
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.selective_scan
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; export DRSWEEP_CACHE="$$scratch/cache"; \
 	$(BIN)/python -m benchmarks.hub_scale "$$scratch/hubs"; \
 	$(BIN)/python -m benchmarks.feeding "$$scratch/hubs/store"
-	$(BIN)/python -m benchmarks.grid
