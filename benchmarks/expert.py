@@ -5,6 +5,7 @@ takes drsweep's CCT as a plain module, and starts its Ray as drsweep does, so th
 """
 
 import tempfile
+import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,12 @@ def save_photos(store_folder: Path, sizes: list[int], file: Path) -> None:
 
 
 def search(
-    photos: str, base: dict[str, Any], space: dict[str, Any], callbacks: Any = (), **tuning: Any
+    photos: str,
+    base: dict[str, Any],
+    space: dict[str, Any],
+    callbacks: Any = (),
+    deadline: float = 0,
+    **tuning: Any,
 ) -> None:
     """Run one Tuner. `base` and `space` have the dotted keys of a sweep file."""
     from drsweep.backends.ray.local import private_start
@@ -41,6 +47,7 @@ def search(
             from ray import tune
 
             on_exit.enter_context(ray.init(address="local", include_dashboard=False))
+        tuning |= {"time_budget_s": deadline - time.time()} if deadline else {}
         results = tune.Tuner(
             lambda config: train(photos, flatten(base) | config),
             param_space=space,
@@ -58,6 +65,7 @@ def train(photos: str, config: dict[str, Any]) -> None:
 
     from drsweep.models import Task
     from drsweep.models.cct import CCT
+    from drsweep.training.dense import subsample_before_pointwise_convolutions
 
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -68,6 +76,7 @@ def train(photos: str, config: dict[str, Any]) -> None:
     labels, val_labels = torch.from_numpy(arrays["train_labels"]), arrays["val_labels"]
     options = {key.removeprefix("model."): value for key, value in config.items() if key.startswith("model.")}
     network = CCT(**options).build(Task(5, size)).to(memory_format=torch.channels_last)
+    subsample_before_pointwise_convolutions(network)  # or some configs would crash the process
     kinds: dict[str, Any] = {
         "adam": partial(torch.optim.Adam, fused=True),
         "sgd": partial(torch.optim.SGD, momentum=0.9, fused=True),

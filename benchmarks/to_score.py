@@ -53,7 +53,7 @@ def expert_script(log: str, seed: int, epochs: int, deadline: float, photos: str
         scheduler=ASHAScheduler(max_t=epochs, grace_period=1, reduction_factor=4),
         num_samples=-1,
         max_concurrent_trials=len(os.sched_getaffinity(0)),
-        time_budget_s=deadline - time.time(),
+        deadline=deadline,
     )
 
 
