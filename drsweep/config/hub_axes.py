@@ -107,7 +107,12 @@ class HubChoices:
                 "add --set folds=null --set 'seeds=[0, 1, 2]'."
             )
         name = _name_of_variation(file.spec.name, f"folds: {folds}")
-        return file.changed({"name": name, "split": {"folds": folds, "train": None, "val": None}})
+        split: Json = {"folds": folds, "train": None, "val": None}
+        if not (file.spec.split.is_left_to_sources or file.spec.split.official):
+            split["test"] = file.spec.split.shares[
+                "test"
+            ]  # with no share left, the sources' split would count
+        return file.changed({"name": name, "split": split})
 
     def _choose(self, file: HubFile, *blocks: Json) -> HubEntry:
         changed = file

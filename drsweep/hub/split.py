@@ -92,7 +92,7 @@ def _shares(split: Split, held_out: Collection[SplitName]) -> dict[SplitName, fl
 
 def _own_split(photos: Sequence[Photo], split: Split) -> tuple[dict[str, SplitName], list[Rejected]]:
     def own_part(photo: Photo) -> SplitName:
-        return "train" if split.folds and photo.official_split == "val" else photo.official_split or "train"
+        return photo.official_split or "train"
 
     to_cut = parts_to_cut(split, photos)
     splits: dict[str, SplitName] = {}
@@ -104,7 +104,9 @@ def _own_split(photos: Sequence[Photo], split: Split) -> tuple[dict[str, SplitNa
             uncut[frozenset.intersection(*(to_cut[photo.source] for photo in group))].append(group)
             continue
         for photo in group:
-            if own_part(photo) == strictest or not (split.official or photo.official_split):
+            if split.folds and strictest == "val":  # not cut, so that folds leave the test set as it was
+                splits[photo.id] = "train"
+            elif own_part(photo) == strictest or not (split.official or photo.official_split):
                 splits[photo.id] = strictest
             else:
                 rejected.append(Rejected(photo.id, f"{PATIENT_IS_HELD_OUT} {strictest} set"))
