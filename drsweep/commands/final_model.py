@@ -1,5 +1,8 @@
 """The model that a launch ends in, if its sweep file has `export`."""
 
+import json
+import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +32,22 @@ def check_export(sweep: Sweep) -> None:
                 raise InputError("an ensemble needs several runs of a trial. Give more `seeds`, or `folds`.")
         if not sweep.smoke:
             check_output_folder(_folder(sweep), advice="Name another with --set export.output=FOLDER.")
+
+
+def export_notes(sweep: Sweep) -> Iterator[str]:
+    """Say before any training that the model will refer no one, as other classes mean training again."""
+    if not sweep.file.export:
+        return
+    for name, hub in sweep.hubs.items():
+        if hub.classes.graded and hub.classes.referable_from is None:
+            graded = f", graded: {hub.classes.graded}" * (hub.classes.graded < len(hub.classes))
+            names = json.dumps(hub.classes.names, ensure_ascii=False)
+            change = shlex.quote(f"hub.classes={{names: {names}{graded}, referable_from: N}}")
+            yield (
+                f"Hub {name} does not say which classes are referable, so the model will have no referral "
+                f"threshold. For one, add --set {change}, where N is the mildest class to refer, counted "
+                "from 0."
+            )
 
 
 def with_exported_winner(board: Leaderboard, sweep: Sweep, context: Context) -> Leaderboard:

@@ -13,7 +13,7 @@ from drsweep.backends.inline import InlineBackend
 from drsweep.commands.context import Context, Overrides, Place, assignments, context_of
 from drsweep.commands.dispatch import run_or_submit
 from drsweep.commands.dry_run import Plan, describe_launch
-from drsweep.commands.final_model import check_export, with_exported_winner
+from drsweep.commands.final_model import check_export, export_notes, with_exported_winner
 from drsweep.commands.prepare import built, plan_hubs
 from drsweep.config.parse import OptionError
 from drsweep.config.shareable import packed_for_job
@@ -99,7 +99,7 @@ def launch(
         loaded = load_sweep(
             Request(os.fspath(sweep), assignments(set), named_hub, name, smoke, store=context.store.url)
         )
-        for text in loaded.notes:
+        for text in (*loaded.notes, *export_notes(loaded)):
             progress.note(text)
         check_export(loaded)
         if smoke:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from drsweep import __version__
 from drsweep.deploy.manifest import DISCLAIMER, PLUGIN_FOLDER, Manifest
@@ -107,8 +108,13 @@ def model_card(entry: Entry, board: Leaderboard, manifest: Manifest) -> str:
 
 
 def _about_the_folds(hub: HubSummary, folds: Sequence[int]) -> Iterator[str]:
-    """Say what the test scores are of, where each fold has its own test photos."""
+    """Say whose answers were scored, where some of the model's runs have trained on the hub's photos."""
     if not hub.rotation:
+        if len(folds) > 1:
+            yield (
+                "Each validation photo was answered only by the runs that did not train on it, so drsweep "
+                "predict gives other answers for those photos. All runs answered the test photos."
+            )
         return
     yield (
         f"Each photo was tested by one of {hub.folds} folds, and other folds validated on some or all of "
@@ -136,7 +142,9 @@ def _origin(runs: Sequence[RunRecord]) -> str:
 
 
 def _answering(manifest: Manifest) -> Iterator[str]:
-    yield from method_sentences(manifest.method)
+    if manifest.method.ensemble:
+        yield "Ensemble: each photo's probabilities are the mean over all the model's runs."
+    yield from method_sentences(replace(manifest.method, ensemble=False))
     if manifest.method.both_eyes:
         yield f"That weight is {manifest.calibration.fellow_weight:.2f}."
     yield (

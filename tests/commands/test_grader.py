@@ -3,6 +3,10 @@
 import csv
 import io
 import json
+import os
+import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -38,6 +42,10 @@ def test_one_command_goes_from_a_folder_to_a_calibrated_ensemble(name, drsweep, 
     assert (manifest["method"]["ensemble"], len(manifest["more_runs"])) == (True, 1)
     assert manifest["calibration"]["temperature"] != 1
     assert len(manifest["calibration"]["referral_thresholds"]) == 1
+    card = Path(f"{name}-model/README.md").read_text()
+    assert "the mean over all the model's runs" in card
+    assert "Each validation photo was answered only by the runs that did not train on it" in card
+    assert "no referral threshold" not in launched.err
     graded = drsweep("predict", f"{name}-model", "photos/4", "--format", "csv")
     assert [bool(row["referral_score"]) for row in csv.DictReader(io.StringIO(graded.out))] == [True] * 10
 
@@ -58,6 +66,18 @@ def test_what_would_spoil_the_export_is_refused_before_any_work(change, cause, d
     assert not Path("drsweep-store").exists()
 
 
+def test_a_scale_without_a_referable_class_is_pointed_out_with_its_remedy(drsweep, photos):
+    shutil.rmtree("photos/4")
+    noted = launch(drsweep, "grader_on_cpu", photos, "folds=2", "search=null").err
+    assert noted.index("no referral threshold") < noted.index("Sweep grader_on_cpu@1")
+
+    (remedy,) = shlex.split(re.search("--set ('hub.classes=.*?')", noted)[1])
+    mended = launch(drsweep, "grader_on_cpu", photos, "folds=2", "search=null", remedy.replace("N}", "2}"))
+    assert (mended.code, "no referral threshold" in mended.err) == (0, False), mended.err
+    manifest = json.loads(Path("grader_on_cpu-model/model.json").read_text())
+    assert list(manifest["calibration"]["referral_thresholds"]) == ["sensitivity_90"]
+
+
 @pytest.mark.parametrize(("stored", "side"), [(28, 112), (128, 126), (224, 224), (300, 294), (512, 448)])
 def test_the_image_size_follows_the_hub(stored, side):
     changes = ("base.image_size=448", "native_size={at_least: 112, multiple_of: 14}", f"hub.size={stored}")
@@ -73,9 +93,15 @@ def test_folds_leave_a_hubs_own_folds_and_name_alone():
     assert (hub.name, hub.folds) == ("phantom", 3)
 
 
-def test_folds_keep_the_test_photos_of_the_hub(drsweep, photos):
+@pytest.mark.parametrize(("held_out", "shares"), [(None, None), ("val", None), ("test", "{val: 0.2}")])
+def test_folds_keep_the_test_photos_of_the_hub(held_out, shares, drsweep, photos):
+    for number, photo in enumerate(sorted(Path(photos).glob("*/*")) if held_out else []):
+        os.renames(photo, Path(photos, "train" if number % 3 else held_out, *photo.parts[1:]))
+    Path("own.yaml").write_text(f"sources: [{{name: folders, path: photos}}]\nsplit: {shares}")
+    hub = "own.yaml" if shares else photos
+
     def photos_tested(*changes):
-        assert launch(drsweep, "grader_on_cpu", photos, "search=null", "export=null", *changes).code == 0
+        assert launch(drsweep, "grader_on_cpu", hub, "search=null", "export=null", *changes).code == 0
         drsweep("leaderboard", "grader_on_cpu", "--test", "--predictions", "each.csv")
         with Path("each.csv").open(encoding="utf-8-sig") as file:
             return {row["photo"] for row in csv.DictReader(file) if row["split"] == "test"}
