@@ -109,9 +109,8 @@ class HubChoices:
         name = _name_of_variation(file.spec.name, f"folds: {folds}")
         split: Json = {"folds": folds, "train": None, "val": None}
         if not (file.spec.split.is_left_to_sources or file.spec.split.official):
-            split["test"] = file.spec.split.shares[
-                "test"
-            ]  # with no share left, the sources' split would count
+            # With no share left, the sources' own split would count.
+            split["test"] = file.spec.split.shares["test"]
         return file.changed({"name": name, "split": split})
 
     def _choose(self, file: HubFile, *blocks: Json) -> HubEntry:
