@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from drsweep.config.parse import OptionError, parse
 from drsweep.models import Task
-from drsweep.training import batches, inference, precision
+from drsweep.training import batches, inference, precision, stored_features
 from drsweep.training.augment import Augment, oriented
 from drsweep.training.batches import as_input
 from drsweep.training.data import Sampler
@@ -270,7 +270,8 @@ def test_a_frozen_front_sees_each_photo_once_in_each_orientation_and_changes_no_
     options = {"model": model, "image_size": 32, "epochs": 8, "optimizer": PLAIN_SGD | {"lr": 0.01}}
     options |= {"augment": {"flips": True, "quarter_turns": True}, "batch_size": 25, "loss": "coral"}
     read = []
-    monkeypatch.setattr(batches, "as_input", lambda images: read.append(len(images)) or as_input(images))
+    for module in (batches, stored_features):
+        monkeypatch.setattr(module, "as_input", lambda images: read.append(len(images)) or as_input(images))
     tabulated = trained(**options)
     assert sum(read) == 8 * 25 + 11
     run_for_longer = trainer(**options | {"epochs": 80})
