@@ -125,7 +125,7 @@ def test_a_table_in_the_layout_of_aptos_keeps_its_patients(tmp_path, store):
 
 @pytest.mark.parametrize(
     ("side", "image_sizes", "stored"),
-    [(28, [64], 28), (320, [16, 224], 224), (320, [16, 256], 256), (320, [512], 320)],
+    [(28, [64], 28), (320, [16, 224], 224), (320, [16, 240], 240), (320, [512], 254)],  # its retina
 )
 def test_the_stored_size_follows_the_sweep_and_the_photos(tmp_path, side, image_sizes, stored):
     for grade in (0, 4):

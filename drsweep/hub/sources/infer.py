@@ -14,6 +14,7 @@ from drsweep.digest import digest
 from drsweep.errors import InputError
 from drsweep.hub.grades import GradeMap, Grades
 from drsweep.hub.imaging.pixels import decode
+from drsweep.hub.imaging.steps import Crop, Frame
 from drsweep.hub.photos import SPLITS, BadPhoto, Photo, Rejected, StoredFile
 from drsweep.hub.sources.aptos import Aptos
 from drsweep.hub.sources.base import Dataset, Setting, Source, rejections_of
@@ -227,12 +228,19 @@ def _check_order_is_known(source: Folders) -> None:
 
 
 def _longest_side(photos: Sequence[Photo], enough: int) -> int:
-    """Return the longest side among a few photos, but no more than `enough`."""
+    """Return the longest side among a few photos, but no more than `enough`.
+
+    Above the usual size only the retina counts, as the crop would be enlarged to any more.
+    """
     sides = []
     for photo in sorted(photos, key=lambda photo: digest(photo.id))[:_PHOTOS_MEASURED]:
         with suppress(BadPhoto):
-            pixels, scale = decode(photo.origin.read(), _SMALLEST_SIZE)
-            sides.append(round(max(pixels.shape[:2]) / scale))
+            pixels, scale = decode(photo.origin.read(), enough if enough > USUAL_SIZE else _SMALLEST_SIZE)
+            side = round(max(pixels.shape[:2]) / scale)
+            if min(side, enough) > USUAL_SIZE:
+                retina = Crop().apply(Frame(pixels, scale, enough)).pixels
+                side = max(USUAL_SIZE, round(max(retina.shape[:2]) / scale))
+            sides.append(side)
             if sides[-1] >= enough:
                 break
     return min(max(sides, default=enough), enough)
