@@ -10,9 +10,10 @@ import time
 from collections.abc import Iterator
 from multiprocessing import get_context
 from multiprocessing.synchronize import Barrier
+from pathlib import Path
 from statistics import median
+from typing import Any
 
-import numpy as np
 import psutil
 import torch
 
@@ -67,7 +68,7 @@ def hold_a_run(url: str, measured: Barrier) -> None:
     del trainer
 
 
-def copies_in_memory(url: str, runs: int, image_bytes: int) -> tuple[float, float]:
+def copies_in_memory(url: str, runs: int, images: Any) -> tuple[float, float]:
     """Of the images, in the processes' proportional set sizes; and each one's own memory, in MB."""
     spawning = get_context("spawn")
     measured = spawning.Barrier(runs + 1)
@@ -77,18 +78,18 @@ def copies_in_memory(url: str, runs: int, image_bytes: int) -> tuple[float, floa
     measured.wait()
     maps = [each for process in processes for each in psutil.Process(process.pid).memory_maps()]
     measured.wait()
-    images = sum(each.pss for each in maps if each.path.endswith("train-images.npy"))
-    return images / image_bytes, sum(each.anonymous for each in maps) / runs / 1e6
+    resident = sum(each.pss for each in maps if Path(each.path) == Path(images.filename))
+    return resident / images.nbytes, sum(each.anonymous for each in maps) / runs / 1e6
 
 
 def main(url: str) -> None:
     torch.set_num_threads(1)
     shares = list(shares_waiting(url))
     print(f"Share of a CCT step spent on data: {median(shares):.2%} ({min(shares):.2%} to {max(shares):.2%})")
-    image_bytes = int(np.prod(data_of(url, 64).train.images.shape))
+    images = data_of(url, 64).train.images
     for runs in (1, 4):
-        copies, own = copies_in_memory(url, runs, image_bytes)
-        print(f"{runs} at once: {copies:.2f} copies of {image_bytes / 1e6:,.0f} MB, and {own:.0f} MB each")
+        copies, own = copies_in_memory(url, runs, images)
+        print(f"{runs} at once: {copies:.2f} copies of {images.nbytes / 1e6:,.0f} MB, and {own:.0f} MB each")
 
 
 if __name__ == "__main__":

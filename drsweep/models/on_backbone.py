@@ -12,7 +12,7 @@ from drsweep.options import option
 
 Channels = float | tuple[float, float, float]
 
-_LARGE_VIT = re.compile(r"vit_(large|huge|giant|gigantic|so400m)_")
+_LARGE_VIT = re.compile(r"vit_(base_patch14|large|huge|giant|gigantic|so400m)_")
 _SMALL_VIT, _ITS_BLOCKS = "vit_tiny_patch16_224", 12
 
 
@@ -96,7 +96,7 @@ class OnBackbone(Model):
 
     def miniature(self) -> Self:
         small = replace(self, pretrained=False, weights=None)
-        if not _LARGE_VIT.match(self.backbone):  # whose weights and optimizer would take over 4 GB
+        if not _LARGE_VIT.match(self.backbone):  # which would take minutes, or over 4 GB
             return small
         unfreeze, levels = (count and min(count, _ITS_BLOCKS) for count in (self.unfreeze, self.levels))
         return replace(small, backbone=_SMALL_VIT, unfreeze=unfreeze, levels=levels)
